@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.24)
+project(recurra VERSION 0.1.0 LANGUAGES C CXX)
+
+option(RECURRA_PYTHON "Build the Python extension" OFF)
+option(RECURRA_TESTS "Build the C++ tests" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_subdirectory(src)
+include(cmake/install.cmake)
+
+if(RECURRA_PYTHON)
+  add_subdirectory(bindings)
+endif()
+if(RECURRA_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

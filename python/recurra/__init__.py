@@ -1,0 +1,1 @@
+"""Fast recurrent-network kernels. The PyTorch modules are in `recurra.torch`."""
