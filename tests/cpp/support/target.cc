@@ -1,0 +1,113 @@
+#include "support/target.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <new>
+#include <stdexcept>
+#include <string_view>
+
+#include "support/text.h"
+
+namespace recurra::test {
+namespace {
+
+std::shared_ptr<std::byte> allocate_between_guard_pages(size_t bytes, Guard guard) {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t usable = (bytes + page - 1) / page * page;
+  const size_t mapped = usable + 2 * page;
+  void* base = mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (base == MAP_FAILED) throw std::bad_alloc();
+  std::byte* first = static_cast<std::byte*>(base) + page;
+  if (usable > 0 && mprotect(first, usable, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
+  return {guard == Guard::kBefore ? first : first + usable - bytes,
+          [=](std::byte*) { munmap(base, mapped); }};
+}
+
+void copy_on_host(std::byte* to, const std::byte* from, size_t bytes) {
+  std::copy_n(from, bytes, to);
+}
+
+struct ForcedPlan {
+  int32_t threads;
+  recurra_cpu_plan plan;
+};
+
+constexpr auto kPacked = RECURRA_WEIGHTS_PACKED;
+constexpr auto kInPlace = RECURRA_WEIGHTS_IN_PLACE;
+
+constexpr auto kForcedPlans = std::to_array<ForcedPlan>({
+    {1, {.weights = kPacked}},
+    {1, {.weights = kInPlace}},
+    {1, {.bundle_size = 1, .chunk_rows = 1, .weights = kPacked}},
+    {1, {.bundle_size = 3, .chunk_rows = 7, .weights = kInPlace}},
+    {2, {.batch_groups = 2, .unit_slices = 1}},
+    {2, {.batch_groups = 1, .unit_slices = 2, .weights = kPacked}},
+    {4, {.batch_groups = 1, .unit_slices = 2, .chunk_rows = 20, .weights = kInPlace}},
+    {3, {.batch_groups = 1, .unit_slices = 3, .bundle_size = 4}},
+    {6, {.batch_groups = 3, .unit_slices = 1, .chunk_rows = 9}},
+    {12, {.batch_groups = 2, .unit_slices = 3, .bundle_size = 2, .chunk_rows = 5}},
+    {64, {.batch_groups = 8, .unit_slices = 4}},
+    {64, {}},
+});
+
+Target under(Target target, const ForcedPlan& forced) {
+  const char* isa = target.context.cpu_plan.isa;
+  target.context.threads = forced.threads;
+  target.context.cpu_plan = forced.plan;
+  target.context.cpu_plan.isa = isa;
+  return target;
+}
+
+}  // namespace
+
+const MemorySpace& host_memory() {
+  static constexpr MemorySpace kHost{{RECURRA_CPU, 0}, allocate_between_guard_pages, copy_on_host};
+  return kHost;
+}
+
+Targets planned_targets() {
+  const char* only = std::getenv("RECURRA_ISA");
+  Targets targets;
+  for (int32_t index = 0; const char* isa = recurra_cpu_isa_at(index); ++index) {
+    if (only != nullptr && std::string_view(only) != isa) continue;
+    targets.push_back({.context = {.cpu_plan = {.isa = isa}}});
+  }
+  if (targets.empty()) throw std::runtime_error("RECURRA_ISA names nothing that runs here");
+  return targets;
+}
+
+Targets forced_targets() {
+  Targets targets;
+  for (const Target& target : planned_targets()) {
+    for (const ForcedPlan& forced : kForcedPlans) targets.push_back(under(target, forced));
+  }
+  return targets;
+}
+
+Targets random_targets(Random& random) {
+  Targets targets = planned_targets();
+  for (Target& target : targets) {
+    const recurra_cpu_plan plan{.batch_groups = random.pick({0, 1, 1, 2, 3}),
+                                .unit_slices = random.pick({0, 1, 1, 2, 3}),
+                                .bundle_size = random.pick({0, 0, 1, 2, 5, 9}),
+                                .chunk_rows = random.pick({0, 0, 1, 4, 13, 50}),
+                                .weights = random.pick({RECURRA_WEIGHTS_AUTO, kPacked, kInPlace})};
+    const int32_t least = std::max(plan.batch_groups, 1) * std::max(plan.unit_slices, 1);
+    target = under(target, {least * random.pick({1, 1, 2}) + random.pick({0, 0, 1}), plan});
+  }
+  return targets;
+}
+
+std::string describe(const Target& target) {
+  const recurra_cpu_plan& plan = target.context.cpu_plan;
+  return text("isa=", plan.isa != nullptr ? plan.isa : "default",
+              " threads=", target.context.threads, " batch_groups=", plan.batch_groups,
+              " unit_slices=", plan.unit_slices, " bundle_size=", plan.bundle_size,
+              " chunk_rows=", plan.chunk_rows, " weights=", plan.weights);
+}
+
+}  // namespace recurra::test
