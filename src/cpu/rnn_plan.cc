@@ -1,0 +1,162 @@
+#include "cpu/rnn_plan.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.h"
+
+namespace recurra::cpu {
+namespace {
+
+// Costs in cycles, and rates in bytes a cycle for one core. They need only rank the plans.
+constexpr double kWakeCycles = 6000;
+constexpr double kBarrierCycles = 500;
+constexpr double kSharedLineCycles = 12;  // for each line that another core wrote
+constexpr double kGateVectorCycles = 8;
+constexpr double kL1Rate = 64;
+constexpr double kL2Rate = 30;
+constexpr double kOuterRate = 16;
+
+// Rows enough that a pass over weights which live beyond L2 is bound by arithmetic, and few enough
+// that their sums stay near the core. Both are multiples of every tile height in use.
+constexpr int64_t kBundleSize = 96;
+constexpr int64_t kForwardChunkRows = 96;
+constexpr int64_t kBackwardChunkRows = 192;
+
+class CostModel {
+ public:
+  CostModel(const RnnQuery& query, const Machine& machine, int vector_bytes)
+      : network_(query.network),
+        shape_(query.shape),
+        machine_(machine),
+        backward_(query.pass == RECURRA_PASS_BACKWARD),
+        element_(static_cast<double>(element_bytes(compute_type(network_.dtype)))),
+        lanes_(vector_bytes / element_),
+        blocks_(ceil_div(network_.hidden_size * static_cast<int64_t>(element_), kLineBytes)) {}
+
+  int64_t unit_blocks() const { return blocks_; }
+
+  // The time of the busiest thread, for a typical layer, times the layers.
+  double cycles(int groups, int slices, int threads) const {
+    const auto real = [](int64_t count) { return static_cast<double>(count); };
+    const double sequences = real(ceil_div(shape_.batch_size, groups));
+    const double gate_rows =
+        real(ceil_div(blocks_, slices) * network_.gates()) * kLineBytes / element_;
+    const double recurrent = gate_rows * real(network_.state_size());
+    const double hoisted = gate_rows * real(network_.widest_input());
+    const double macs_per_cycle = 2 * lanes_;
+
+    double step = std::max(sequences * recurrent / macs_per_cycle, sweep_cycles(recurrent));
+    step += sequences * (backward_ ? 2 * hoisted + recurrent : hoisted) / macs_per_cycle;
+    step += sequences * gate_rows / lanes_ * kGateVectorCycles;
+    if (slices > 1) {
+      const double exchanged = real(backward_ ? network_.gate_rows() : network_.state_size());
+      step += kBarrierCycles * std::log2(slices) + sequences * exchanged * element_ / kLineBytes *
+                                                       kSharedLineCycles * (slices - 1) / slices;
+    }
+    // Weights are read once a call, and each further group writes and adds a copy of their
+    // gradient.
+    const double passes = backward_ ? (groups > 1 ? 6 : 3) : 1;
+    const double layer = real(shape_.steps) * step + passes * sweep_cycles(recurrent + hoisted);
+    const int64_t turns = ceil_div(network_.directions() * groups * slices, threads);
+    return real(network_.num_layers * turns) * layer + (threads > 1 ? kWakeCycles : 0);
+  }
+
+ private:
+  double sweep_cycles(double elements) const {
+    const double bytes = elements * element_;
+    const double in_l1 = std::min(bytes, static_cast<double>(machine_.l1_bytes));
+    const double in_l2 = std::min(bytes, static_cast<double>(machine_.l2_bytes));
+    return in_l1 / kL1Rate + (in_l2 - in_l1) / kL2Rate + (bytes - in_l2) / kOuterRate;
+  }
+
+  const Network& network_;
+  const BatchShape& shape_;
+  const Machine& machine_;
+  bool backward_;
+  double element_;
+  double lanes_;
+  int64_t blocks_;
+};
+
+void check_overrides(const recurra_cpu_plan& forced) {
+  if (std::min({forced.batch_groups, forced.unit_slices, forced.bundle_size, forced.chunk_rows}) <
+          0 ||
+      std::max(forced.batch_groups, forced.unit_slices) > kMostThreads ||
+      forced.weights < RECURRA_WEIGHTS_AUTO || forced.weights > RECURRA_WEIGHTS_IN_PLACE) {
+    fail(RECURRA_BAD_VALUE, "cpu_plan has a negative count, more than ", kMostThreads,
+         " batch_groups or unit_slices, or an unknown choice of weights");
+  }
+}
+
+void share_out(RnnPlan& plan, const RnnQuery& query, const CostModel& model) {
+  const recurra_cpu_plan& forced = query.context.cpu_plan;
+  const int threads = plan.team.pool;
+  const int per_direction = std::max(threads / plan.directions, 1);
+  plan.team.exact = forced.batch_groups > 0 || forced.unit_slices > 0;
+  if (plan.team.exact) {
+    plan.batch_groups = std::max(forced.batch_groups, 1);
+    plan.unit_slices = std::max(forced.unit_slices, 1);
+    plan.team.wanted = std::min(plan.lanes() * plan.unit_slices, threads);
+    return;
+  }
+  double best = model.cycles(1, 1, 1);
+  for (int groups = 1; groups <= std::min<int64_t>(per_direction, query.shape.batch_size);
+       ++groups) {
+    const auto most =
+        static_cast<int>(std::min<int64_t>(per_direction / groups, model.unit_blocks()));
+    for (int slices = most; slices > 0; slices /= 2) {
+      const int wanted = std::min(plan.directions * groups * slices, threads);
+      const double cycles = model.cycles(groups, slices, wanted);
+      if (cycles >= best) continue;
+      best = cycles;
+      plan.batch_groups = groups;
+      plan.unit_slices = slices;
+      plan.team.wanted = wanted;
+    }
+  }
+}
+
+// Packing costs about as much as multiplying a dozen rows. Forward without it, each sum ends with a
+// reduction across a vector, which matters less the longer the sum.
+bool reads_weights_in_place(const RnnQuery& query, int groups) {
+  if (query.context.cpu_plan.weights != RECURRA_WEIGHTS_AUTO) {
+    return query.context.cpu_plan.weights == RECURRA_WEIGHTS_IN_PLACE;
+  }
+  const int64_t rows = query.shape.rows / groups;
+  if (query.pass == RECURRA_PASS_BACKWARD) return rows <= 12;
+  return rows <= 8 + std::min(query.network.state_size(), query.network.widest_input()) / 16;
+}
+
+}  // namespace
+
+RnnPlan plan_rnn(const RnnQuery& query, const Machine& machine, int vector_bytes) {
+  const recurra_cpu_plan& forced = query.context.cpu_plan;
+  check_overrides(forced);
+  RnnPlan plan{.directions = static_cast<int>(query.network.directions()),
+               .batch_groups = 1,
+               .unit_slices = 1,
+               .team = {.wanted = 1, .pool = thread_limit(query.context)}};
+  share_out(plan, query, CostModel(query, machine, vector_bytes));
+
+  const int64_t sequences =
+      std::max<int64_t>(ceil_div(query.shape.batch_size, plan.batch_groups), 1);
+  const int64_t bundles =
+      ceil_div(sequences, forced.bundle_size > 0 ? forced.bundle_size : kBundleSize);
+  plan.bundle_size = ceil_div(sequences, bundles);
+  const int64_t usual =
+      query.pass == RECURRA_PASS_BACKWARD ? kBackwardChunkRows : kForwardChunkRows;
+  const int64_t chunk_rows = forced.chunk_rows > 0 ? forced.chunk_rows : usual;
+  plan.chunk_rows = std::max(std::min(chunk_rows, query.shape.rows), plan.bundle_size);
+  plan.weights_in_place = reads_weights_in_place(query, plan.batch_groups);
+  return plan;
+}
+
+std::string describe(const RnnPlan& plan) {
+  return join("threads ", plan.team.wanted, " (directions ", plan.directions, ", batch groups ",
+              plan.batch_groups, ", unit slices ", plan.unit_slices, "), bundles of ",
+              plan.bundle_size, ", chunks of ", plan.chunk_rows, " rows, weights ",
+              plan.weights_in_place ? "in place" : "packed");
+}
+
+}  // namespace recurra::cpu
