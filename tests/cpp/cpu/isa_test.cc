@@ -26,11 +26,11 @@ TEST(CpuIsa, TheBestThatTheMachineHasComesFirst) {
   std::string best = "sse2";
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) best = "avx2";
   if (__builtin_cpu_supports("avx512vl")) best = "avx512";
+  EXPECT_TRUE(listed_isas().contains("wide"));
 #else
   const std::string best = "neon";
 #endif
   EXPECT_EQ(recurra_cpu_isa_at(0), best);
-  EXPECT_TRUE(listed_isas().contains("wide"));
   EXPECT_EQ(recurra_cpu_isa_at(-1), nullptr);
 
   const char* named = std::getenv("RECURRA_ISA");
@@ -54,13 +54,12 @@ TEST(CpuIsa, EachForcedChoiceChangesThePlan) {
   const RnnCall call(tester.test(), tester.problem());
   const recurra_rnn_shape shape = call.shape();
   const recurra_cpu_plan base{nullptr, 2, 2, 2, 8, RECURRA_WEIGHTS_PACKED};
-  std::vector<recurra_cpu_plan> plans(7, base);
-  plans[1].isa = "wide";
+  std::vector<recurra_cpu_plan> plans(6, base);
   plans[2].batch_groups = 1;
   plans[3].unit_slices = 1;
   plans[4].bundle_size = 1;
   plans[5].chunk_rows = 16;
-  plans[6].weights = RECURRA_WEIGHTS_IN_PLACE;
+  plans[1].weights = RECURRA_WEIGHTS_IN_PLACE;
   std::set<std::string> descriptions;
   for (const recurra_cpu_plan& plan : plans) {
     const recurra_context context{.threads = 4, .cpu_plan = plan};

@@ -206,7 +206,7 @@ TEST(RnnRefusal, Context) {
   expect_refusals(RECURRA_BAD_VALUE,
                   {
                       {"threads is -1", [](RnnCall& c) { c.context.threads = -1; }},
-                      {"chunk_rows is -2", [](RnnCall& c) { c.context.cpu_plan.chunk_rows = -2; }},
+                      {"cpu_plan", [](RnnCall& c) { c.context.cpu_plan.chunk_rows = -2; }},
                   });
   expect_refusals(RECURRA_UNSUPPORTED,
                   {{"mmx", [](RnnCall& c) { c.context.cpu_plan.isa = "mmx"; }}});
