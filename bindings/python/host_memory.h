@@ -1,0 +1,33 @@
+// Host memory for workspaces and results.
+//
+// The first touch of fresh pages can cost as much as the arithmetic that fills them, so large
+// blocks use huge pages and, once freed, are kept for reuse.
+#pragma once
+
+#include <cstddef>
+
+namespace recurra::python {
+
+// Owns uninitialised memory aligned to 64 bytes. Neither end of its life needs the GIL.
+class HostMemory {
+ public:
+  explicit HostMemory(size_t bytes);
+  HostMemory(const HostMemory&) = delete;
+  HostMemory& operator=(const HostMemory&) = delete;
+  ~HostMemory();
+
+  [[nodiscard]] void* data() const { return block_.data; }
+
+  struct Block {
+    void* allocation;
+    void* data;
+    size_t capacity;
+  };
+
+ private:
+  Block block_;
+};
+
+void release_idle_host_memory();
+
+}  // namespace recurra::python

@@ -1,0 +1,18 @@
+// Reads and makes PyTorch tensors through DLPack's C exchange table, so that the build needs no
+// PyTorch header and a tensor costs no capsule. Python calls `use_torch` once before any of this.
+#pragma once
+
+#include "module.h"
+#include "recurra/base.h"
+
+namespace recurra::python {
+
+// None is absent. Throws UnreadableTensor for subclasses other than Parameter, negated views, and
+// tensors that have no strided memory. The descriptor borrows the tensor's data.
+recurra_tensor describe(nb::handle tensor, const char* name);
+
+// Makes an uninitialised row-major tensor of the descriptor's type, device and shape, and fills in
+// the descriptor's data and strides.
+nb::object allocate(recurra_tensor& descriptor);
+
+}  // namespace recurra::python
