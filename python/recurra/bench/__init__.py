@@ -1,0 +1,1 @@
+"""`recurra bench`: times Recurra beside the other libraries that are installed."""

@@ -1,0 +1,5 @@
+"""The suites that `recurra bench` offers. The first is the default."""
+
+from recurra.bench import rnn
+
+SUITES = {suite.name: suite for suite in [rnn.SUITE]}
