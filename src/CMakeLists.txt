@@ -13,6 +13,7 @@ add_library(recurra_baseline OBJECT
   core/network.cc
   core/rnn_validator.cc
   core/tensor_checker.cc
+  core/transducer_validator.cc
   cpu/backend.cc
   cpu/isa.cc
   cpu/machine.cc

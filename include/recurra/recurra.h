@@ -4,5 +4,6 @@
 
 #include "recurra/base.h"
 #include "recurra/rnn.h"
+#include "recurra/transducer.h"
 
 #endif

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/rnn_backend.h"
+#include "core/transducer_backend.h"
 
 namespace recurra::cpu {
 
@@ -11,5 +12,6 @@ int default_threads();
 double peak_gflops(const recurra_context& context);
 
 const RnnBackend& rnn_backend();
+const TransducerBackend& transducer_backend();
 
 }  // namespace recurra::cpu
