@@ -6,12 +6,12 @@ namespace recurra::cpu::RECURRA_ISA {
 namespace {
 
 template <class T, class Cell>
-[[gnu::flatten]] void forward_row(const Network& network, const ForwardRow<T>& given) {
+void forward_row(const Network& network, const ForwardRow<T>& given) {
   using V = Line<T>;
   const Cell cell = network.make_cell<Cell>();
   const ForwardRow<T> row = given;  // a copy, which no store below can alias
   const int64_t hidden_size = network.hidden_size;
-  for_each_line<T>(row.units, [&](int64_t unit, int64_t count) {
+  for_each_line<T>(row.units, [&](int64_t unit, int64_t count) RECURRA_INLINE_LAMBDA {
     maths::StepInput<V> in{};
     RECURRA_UNROLL
     for (int gate = 0; gate < Cell::kGates; ++gate) {
@@ -34,12 +34,12 @@ template <class T, class Cell>
 }
 
 template <class T, class Cell>
-[[gnu::flatten]] void backward_row(const Network& network, const BackwardRow<T>& given) {
+void backward_row(const Network& network, const BackwardRow<T>& given) {
   using V = Line<T>;
   const Cell cell = network.make_cell<Cell>();
   const BackwardRow<T> row = given;
   const int64_t hidden_size = network.hidden_size;
-  for_each_line<T>(row.units, [&](int64_t unit, int64_t count) {
+  for_each_line<T>(row.units, [&](int64_t unit, int64_t count) RECURRA_INLINE_LAMBDA {
     maths::StepRecord<V> step{};
     RECURRA_UNROLL
     for (int slot = 0; slot < Cell::kSaved; ++slot) {

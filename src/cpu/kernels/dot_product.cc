@@ -45,7 +45,7 @@ void multiply_rows(const DotProduct<T>& product, int64_t first_row, int64_t heig
       weights[c] = product.weights[std::min(column + c, product.columns - 1)];
     }
     Vector<T> sums[Height][kColumns<T>] = {};
-    const auto add_terms = [&](auto fetch) __attribute__((always_inline)) {
+    const auto add_terms = [&](auto fetch) RECURRA_INLINE_LAMBDA {
       Vector<T> held[Height];
       RECURRA_UNROLL
       for (int row = 0; row < Height; ++row) held[row] = fetch(left[row]);

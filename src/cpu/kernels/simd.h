@@ -14,6 +14,7 @@
 
 // For loops over registers, whose index must end up a constant.
 #define RECURRA_UNROLL _Pragma("GCC unroll 32")
+#define RECURRA_INLINE_LAMBDA __attribute__((always_inline))
 
 namespace recurra::cpu::RECURRA_ISA {
 
