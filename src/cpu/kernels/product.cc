@@ -20,7 +20,16 @@ constexpr int tile_panels(int rows) { return std::min(kSumLines / rows, 8 / kVec
 // rows take a whole line for each step of depth.
 constexpr int64_t kDepthBytes = 2048;
 constexpr int64_t kTransposedDepth = 192;
-constexpr int64_t kBlockBytes = 96 << 10;
+
+// The panels that all tiles of rows pass over before any moves on. A transposed `left` is slow to
+// fetch, so it gets more panels to work on.
+template <class T>
+int64_t block_bytes(const Product<T>& product) {
+  const Machine& machine = this_machine();
+  // With a single tile nothing is used twice, and blocks only set the order of the sweep.
+  if (product.rows <= kMostRows) return machine.l1_bytes / 2;
+  return std::min<int64_t>(machine.l2_bytes, 1 << 20) / 16 * (product.left_stride == 1 ? 3 : 6);
+}
 
 // A few rows by a run of panels.
 template <class T>
@@ -43,6 +52,12 @@ RECURRA_INLINE void multiply_tile(const Strip<T>& strip, int64_t panel) {
     return load(right + v / kVectorsPerLine * panel_stride + v % kVectorsPerLine * kLanes<T>);
   };
   Vector<T> sums[Height][kVectors] = {};
+  if constexpr (Height > 1) {
+    RECURRA_UNROLL
+    for (int row = 0; row < Height; ++row) {
+      prefetch_for_writing(strip.out[row] + panel * kLine<T>, Width * kLine<T>);
+    }
+  }
   int64_t k = 0;
 #pragma GCC unroll 2
   for (int64_t remaining = strip.depth; remaining > 0; --remaining) {
@@ -168,10 +183,11 @@ void multiply(const Product<T>& product) {
   }
   const int64_t cuts = ceil_div(product.depth, most_depth);
   const int64_t depth = ceil_div(product.depth, cuts);
-  // With a single tile of rows nothing is used twice, and blocks only set the order of the sweep.
+
   const int64_t width = tile_panels(static_cast<int>(std::min<int64_t>(product.rows, kMostRows)));
-  const int64_t block_bytes = product.rows <= kMostRows ? 16 << 10 : kBlockBytes;
-  const int64_t block = width * std::max<int64_t>(block_bytes / (width * depth * kLineBytes), 1);
+
+  const int64_t block =
+      width * std::max<int64_t>(block_bytes(product) / (width * depth * kLineBytes), 1);
   const int64_t blocks = ceil_div(panels, block);
   for (int64_t turn = 0; turn < blocks; ++turn) {
     const int64_t first = (product.backwards ? blocks - 1 - turn : turn) * block;

@@ -24,6 +24,7 @@ inline constexpr int kRegisters = RECURRA_REGISTERS;
 template <class T>
 struct VectorOf {
   using Type [[gnu::vector_size(kVectorBytes)]] = T;
+  using Unaligned [[gnu::vector_size(kVectorBytes), gnu::aligned(sizeof(T))]] = T;
 };
 
 // One register.
@@ -70,9 +71,15 @@ RECURRA_INLINE Vector<T> load(const T* source) {
   return value;
 }
 
+// Not memcpy, after which the compiler would reload every pointer and size that it holds.
 template <class T>
 RECURRA_INLINE void store(Vector<T> value, T* target) {
-  std::memcpy(target, &value, sizeof value);
+  *reinterpret_cast<typename VectorOf<T>::Unaligned*>(target) = value;
+}
+
+template <class T>
+RECURRA_INLINE void prefetch_for_writing(const T* first, int64_t count) {
+  for (int64_t at = 0; at < count; at += kLine<T>) __builtin_prefetch(first + at, 1);
 }
 
 // Hides a value from the optimiser. Otherwise it repeats a load in each instruction that uses it,
