@@ -7,17 +7,18 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.table import Table
 
-from recurra import _core, machine
+from recurra import machine
 from recurra.bench import command as bench
 
 
 def info(parser: ArgumentParser, options: Namespace, console: Console) -> int:
+    engine = machine.engine()
     facts = {
-        "version": _core.version(),
+        "version": engine.version(),
         "backends": "cpu",
         "processor": machine.processor(),
-        "instruction set": f"{_core.cpu_isa()} (available: {', '.join(_core.cpu_isas())})",
-        "threads": str(_core.cpu_threads()),
+        "instruction set": f"{engine.cpu_isa()} (available: {', '.join(engine.cpu_isas())})",
+        "threads": str(engine.cpu_threads()),
         "python": platform.python_version(),
     }
     for package in ("numpy", "torch", "jax"):
@@ -32,7 +33,7 @@ def info(parser: ArgumentParser, options: Namespace, console: Console) -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = ArgumentParser(prog="recurra", description="Fast recurrent-network kernels.")
-    parser.add_argument("--version", action="version", version=_core.version())
+    parser.add_argument("--version", action="version", version=machine.engine().version())
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, run, add_arguments, summary in [
         ("info", info, None, "show the version, backends, instruction set and threads"),

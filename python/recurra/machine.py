@@ -1,10 +1,17 @@
 """Facts about this machine and installation, found without importing any framework."""
 
+import importlib
 import os
 import platform
 import re
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from types import ModuleType
+
+
+def engine() -> ModuleType:
+    """Loads the extension on first use: a benchmark worker must not load it before it forks."""
+    return importlib.import_module("recurra._core")
 
 
 def processor() -> str:

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
 from itertools import count
 
@@ -13,6 +14,7 @@ from recurra.bench.rnn.cases import RnnCase
 from recurra.bench.runner import Request, run
 from recurra.bench.suite import Contender
 from recurra.bench.tables import print_results
+from recurra.bench.worker import JobError, Worker
 from rich.console import Console
 
 FAULTS = {
@@ -75,3 +77,10 @@ def test_openvino_is_imported_without_its_telemetry():
         "print([name for name, module in sys.modules.items() if module and 'telemetry' in name])"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
+
+
+def test_a_worker_refuses_to_fork_a_loaded_engine():
+    with closing(Worker("recurra._core")) as worker:
+        worker.wait_until_ready()
+        with pytest.raises(JobError, match="one thread"):
+            worker.call(int)

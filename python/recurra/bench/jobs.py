@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from recurra import _core
+from recurra import machine
 from recurra.bench.memory import peak_growth
 from recurra.bench.results import Attempt
 from recurra.bench.suite import Array, Case, Expected, Mode, Suite, Trial
@@ -39,12 +39,12 @@ class Task:
 
 
 def measure_peaks(thread_counts: Sequence[int]) -> dict[int, float]:
-    return {threads: _core.cpu_peak_gflops(threads) for threads in thread_counts}
+    return {threads: machine.engine().cpu_peak_gflops(threads) for threads in thread_counts}
 
 
 def write_problem(suite: Suite, case: Case, modes: Sequence[Mode], folder: Path) -> None:
     problem = suite.make_problem(case)
-    for name, content in {"problem": problem, **suite.reference(problem, modes)}.items():
+    for name, content in [("problem", problem), *suite.reference(problem, modes).items()]:
         (folder / name).write_bytes(pickle.dumps(content, pickle.HIGHEST_PROTOCOL))
 
 

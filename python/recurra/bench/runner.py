@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from recurra import _core, machine
+from recurra import machine
 from recurra.bench import jobs
 from recurra.bench.results import Attempt, Measurement, Results, Row
 from recurra.bench.suite import Case, Contender, Mode, Suite
@@ -44,7 +44,7 @@ def run(request: Request, announce: Callable[[str], None]) -> Results:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="recurra-bench-")))
         referee = stack.enter_context(closing(Worker(jobs.__name__)))
         workers = {
-            name: stack.enter_context(closing(Worker(contender.module)))
+            name: stack.enter_context(closing(Worker(contender.preload or contender.module)))
             for name, contender in contenders.items()
         }
         versions = {name: c.version() for name, c in contenders.items()}
@@ -55,7 +55,7 @@ def run(request: Request, announce: Callable[[str], None]) -> Results:
             suite=suite.name,
             ours=suite.ours.name,
             processor=machine.processor(),
-            instruction_set=_core.cpu_isa(),
+            instruction_set=machine.engine().cpu_isa(),
             threads=request.threads,
             peak_gflops=peaks[request.threads[0]],
             versions=versions,

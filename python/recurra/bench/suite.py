@@ -67,6 +67,8 @@ class Contender:
     packages: tuple[str, ...]
     """What must be installed, the library itself first."""
     modes: tuple[Mode, ...] = MODES
+    preload: str | None = None
+    """What the worker imports before it forks, if not `module`. It must not load our engine."""
     reports_memory: bool = False
     threads_fixed_at_start: bool = False
     """The library sizes its pool once, so each thread count needs a process of its own."""

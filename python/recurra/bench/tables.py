@@ -40,6 +40,7 @@ def _table(title: str, labels: Sequence[str], figures: Sequence[str]) -> Table:
         box=box.SIMPLE_HEAD,
         show_edge=False,
         padding=0,
+        min_width=len(title),
     )
     for heading in labels:
         table.add_column(heading, overflow="fold")
@@ -69,9 +70,9 @@ def _time_table(results: Results, title: str, rows: Sequence[Row]) -> Table:
 def _memory_table(results: Results, rows: Sequence[Row]) -> Table:
     sizes = [
         {
-            name: size
+            name: each.peak_memory_bytes
             for name, each in results.contenders(row).items()
-            if (size := each.peak_memory_bytes) is not None
+            if each.peak_memory_bytes is not None
         }
         for row in rows
     ]

@@ -8,6 +8,7 @@ import importlib
 import multiprocessing
 import os
 import signal
+import sys
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
@@ -65,6 +66,8 @@ def _serve(module: str, connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         importlib.import_module(module)
+        if "recurra._core" in sys.modules:
+            raise ImportError("the engine was loaded before the fork, so it would use one thread")
     except Exception as error:
         connection.send(JobError(summarize_error(error)))
         return

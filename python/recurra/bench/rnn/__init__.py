@@ -7,7 +7,11 @@ from recurra.bench.rnn.reference import reference
 from recurra.bench.suite import Contender, Suite
 
 RECURRA = Contender(
-    "recurra", f"{__name__}.with_recurra", ("recurra", "torch"), reports_memory=True
+    "recurra",
+    f"{__name__}.with_recurra",
+    ("recurra", "torch"),
+    preload=f"{__name__}.torch_trials",
+    reports_memory=True,
 )
 TORCH = Contender("torch", f"{__name__}.with_torch", ("torch",), reports_memory=True)
 ONNXRUNTIME = Contender(

@@ -2,14 +2,14 @@
 
 from typing import Literal
 
-from recurra import _core
+from recurra import machine
 from recurra.bench.rnn.cases import RnnCase
 from recurra.bench.suite import Mode
 
 
 def describe_plan(case: RnnCase, mode: Mode, threads: int) -> str:
     def describe(phase: Literal["inference", "training", "backward"]) -> str:
-        return _core.rnn_describe_plan(
+        plan: str = machine.engine().rnn_describe_plan(
             cell=case.cell,
             input_size=case.input,
             hidden_size=case.hidden,
@@ -19,7 +19,8 @@ def describe_plan(case: RnnCase, mode: Mode, threads: int) -> str:
             batch_size=case.batch,
             phase=phase,
             threads=threads,
-        ).rstrip()
+        )
+        return plan.rstrip()
 
     if mode == "inference":
         return describe("inference")

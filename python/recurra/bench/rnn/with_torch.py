@@ -16,7 +16,7 @@ def settings(case: RnnCase, mode: Mode) -> list[str]:
 
 def prepare(problem: RnnProblem, mode: Mode, setting: str, threads: int) -> Trial:
     torch.set_num_threads(threads)
-    torch.backends.mkldnn.enabled = setting != "oneDNN off"
+    torch.backends.mkldnn.set_flags(setting != "oneDNN off")
     if setting == "cells":
         return cells_trial(torch.nn, problem)
     return layer_trial(torch.nn, problem, mode, ragged_as="packed")
