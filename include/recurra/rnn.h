@@ -97,7 +97,7 @@ typedef struct recurra_rnn_outputs {
 /* What backward reads and writes. Results are overwritten, not added to. An absent incoming
  * gradient means zeros, and an absent result is not computed. */
 typedef struct recurra_rnn_gradients {
-  recurra_tensor reserve;     /* read: as forward left it; reusable */
+  recurra_tensor reserve;     /* read: as forward left it, with stride 1 on its last axis */
   recurra_tensor grad_output; /* read */
   recurra_tensor grad_h_n;    /* read */
   recurra_tensor grad_c_n;    /* read */

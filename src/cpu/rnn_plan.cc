@@ -10,6 +10,7 @@ namespace {
 
 // Costs in cycles, and rates in bytes a cycle for one core. They need only rank the plans.
 constexpr double kWakeCycles = 6000;
+constexpr double kThreadStartCycles = 1.5e6;  // with their cold caches
 constexpr double kBarrierCycles = 500;
 constexpr double kSharedLineCycles = 12;  // for each line that another core wrote
 constexpr double kGateVectorCycles = 8;
@@ -80,13 +81,15 @@ class CostModel {
 };
 
 void check_overrides(const recurra_cpu_plan& forced) {
-  if (std::min({forced.batch_groups, forced.unit_slices, forced.bundle_size, forced.chunk_rows}) <
-          0 ||
-      std::max(forced.batch_groups, forced.unit_slices) > kMostThreads ||
-      forced.weights < RECURRA_WEIGHTS_AUTO || forced.weights > RECURRA_WEIGHTS_IN_PLACE) {
-    fail(RECURRA_BAD_VALUE, "cpu_plan has a negative count, more than ", kMostThreads,
-         " batch_groups or unit_slices, or an unknown choice of weights");
-  }
+  const auto check = [](const char* field, int value, int most) {
+    if (value >= 0 && value <= most) return;
+    fail(RECURRA_BAD_VALUE, "cpu_plan.", field, " is ", value, "; expected 0 to ", most);
+  };
+  check("batch_groups", forced.batch_groups, kMostThreads);
+  check("unit_slices", forced.unit_slices, kMostThreads);
+  check("bundle_size", forced.bundle_size, INT32_MAX);
+  check("chunk_rows", forced.chunk_rows, INT32_MAX);
+  check("weights", forced.weights, RECURRA_WEIGHTS_IN_PLACE);
 }
 
 void share_out(RnnPlan& plan, const RnnQuery& query, const CostModel& model) {
@@ -101,6 +104,7 @@ void share_out(RnnPlan& plan, const RnnQuery& query, const CostModel& model) {
     return;
   }
   double best = model.cycles(1, 1, 1);
+  plan.team.brief = best < kThreadStartCycles;
   for (int groups = 1; groups <= std::min<int64_t>(per_direction, query.shape.batch_size);
        ++groups) {
     const auto most =

@@ -4,6 +4,7 @@
 #include <omp.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #include <atomic>
 #include <chrono>
 #include <climits>
+#include <thread>
 
 #include "core/error.h"
 #include "cpu/machine.h"
@@ -46,10 +48,23 @@ constexpr int kSpinsPerLook = 64;
 // Cores taken by the calls now running in this process.
 std::atomic<int> cores_in_use{0};
 
-// GNU OpenMP's pool does not survive a fork: a parallel region in the child waits for ever.
-std::atomic<bool> is_forked_child{false};
+// GNU OpenMP keeps a pool for each thread that has started a region. If that thread forks, the
+// child inherits the pool without its threads, and its next region waits for ever.
+thread_local bool forked_among_threads = false;
+thread_local bool pool_may_be_dead = false;
+
+void before_fork() {
+  struct stat tasks{};
+  forked_among_threads = stat("/proc/self/task", &tasks) != 0 || tasks.st_nlink != 3;  // . .. self
+}
+
+void in_forked_child() {
+  pool_may_be_dead |= forked_among_threads;
+  cores_in_use = 0;
+}
+
 [[gnu::constructor]] void watch_for_forks() {
-  pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
+  pthread_atfork(before_fork, nullptr, in_forked_child);
 }
 
 bool has_reached(uint32_t seen, uint32_t arrivals) {
@@ -84,21 +99,49 @@ void sleep_until(Beacon& beacon, uint32_t arrivals) {
   }
 }
 
-int claim_cores(TeamSize size) {
-  int in_use = cores_in_use.load();
-  while (true) {
-    const int available = size.exact ? size.wanted : this_machine().cores - in_use;
-    const int claim = is_forked_child ? 1 : std::clamp(available, 1, size.wanted);
-    if (cores_in_use.compare_exchange_weak(in_use, in_use + claim)) return claim;
+// Takes the cores that no other call holds, and always one.
+class Claim {
+ public:
+  explicit Claim(TeamSize size) {
+    int in_use = cores_in_use.load();
+    do {
+      cores_ = size.exact ? size.wanted : std::clamp(this_machine().cores - in_use, 1, size.wanted);
+    } while (!cores_in_use.compare_exchange_weak(in_use, in_use + cores_));
   }
-}
+  Claim(const Claim&) = delete;
+  Claim& operator=(const Claim&) = delete;
+  ~Claim() { cores_in_use -= cores_; }
 
-void work(void (*body)(const void*, Worker&), const void* closure, Worker worker) {
-  const uint64_t mode = float_mode();
-  set_float_mode(kFlushingMode);
-  body(closure, worker);
-  set_float_mode(mode);
-}
+  int cores() const { return cores_; }
+
+ private:
+  int cores_;
+};
+
+struct Job {
+  void (*body)(const void*, Worker&);
+  const void* closure;
+
+  void work(Worker worker) const {
+    const uint64_t mode = float_mode();
+    set_float_mode(kFlushingMode);
+    body(closure, worker);
+    set_float_mode(mode);
+  }
+
+  void run_on_pool(int workers, int pool) const {
+    Beacon everyone[kMostThreads];
+    Beacon crews[kMostThreads];
+    std::fill_n(everyone, workers, Beacon{0, -1});
+    std::fill_n(crews, workers, Beacon{0, -1});
+#pragma omp parallel num_threads(std::max(workers, pool))
+    {
+      const int index = omp_get_thread_num();
+      const int count = std::min(omp_get_num_threads(), workers);
+      if (index < count) work({index, count, {everyone, count, index}, crews});
+    }
+  }
+};
 
 }  // namespace
 
@@ -127,24 +170,17 @@ void Barrier::await() const {
 }
 
 void run_team(TeamSize size, void (*body)(const void*, Worker&), const void* closure) {
-  const int claim = claim_cores(size);
-  if (claim == 1) {
-    work(body, closure, {0, 1, {nullptr, 1, 0}, nullptr});
+  const Job job{body, closure};
+  const Claim claim(size);
+  if (claim.cores() == 1 || (pool_may_be_dead && size.brief)) {
+    job.work({0, 1, {nullptr, 1, 0}, nullptr});
+  } else if (pool_may_be_dead) {
+    std::thread([&] { job.run_on_pool(claim.cores(), 0); }).join();
   } else {
-    Beacon everyone[kMostThreads];
-    Beacon crews[kMostThreads];
-    std::fill_n(everyone, claim, Beacon{0, -1});
-    std::fill_n(crews, claim, Beacon{0, -1});
     // GNU OpenMP ends the threads that a smaller region leaves out, and starts them again for the
     // caller's next one. So the whole pool joins, and the spare threads do nothing.
-#pragma omp parallel num_threads(std::max(claim, std::min(size.pool, this_machine().cores)))
-    {
-      const int index = omp_get_thread_num();
-      const int count = std::min(omp_get_num_threads(), claim);
-      if (index < count) work(body, closure, {index, count, {everyone, count, index}, crews});
-    }
+    job.run_on_pool(claim.cores(), std::min(size.pool, this_machine().cores));
   }
-  cores_in_use -= claim;
 }
 
 }  // namespace recurra::cpu

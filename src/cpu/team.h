@@ -61,12 +61,13 @@ struct TeamSize {
   int wanted;
   int pool;            // the caller's thread count
   bool exact = false;  // take all that are wanted, even with no core free for them
+  bool brief = false;  // worth waking a pool for, but not worth starting threads
 };
 
 void run_team(TeamSize size, void (*body)(const void*, Worker&), const void* closure);
 
 // Runs `body`, which must not throw, on 1 to `size.wanted` workers: fewer when other callers hold
-// the cores, inside another parallel region, or after a fork. Results must not depend on how many.
+// the cores, or inside another parallel region. Results must not depend on how many.
 // Subnormal numbers, which are slow, are flushed to zero for the duration.
 template <class Body>
 void run_team(TeamSize size, const Body& body) {

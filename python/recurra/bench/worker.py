@@ -67,7 +67,7 @@ def _serve(module: str, connection: Connection) -> None:
     try:
         importlib.import_module(module)
         if "recurra._core" in sys.modules:
-            raise ImportError("the engine was loaded before the fork, so it would use one thread")
+            raise ImportError("the engine was loaded before the fork, so it would use no pool")
     except Exception as error:
         connection.send(JobError(summarize_error(error)))
         return
