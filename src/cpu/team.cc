@@ -29,6 +29,7 @@ constexpr uint64_t kFlushingMode = 0x9fc0;  // MXCSR's default, with FTZ and DAZ
 uint64_t float_mode() { return _mm_getcsr(); }
 void set_float_mode(uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
 void relax() { _mm_pause(); }
+void finish_stores() { _mm_sfence(); }
 #else
 constexpr uint64_t kFlushingMode = 1U << 24U;  // FPCR's default, with FZ
 uint64_t float_mode() {
@@ -38,6 +39,7 @@ uint64_t float_mode() {
 }
 void set_float_mode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
 void relax() { asm volatile("yield"); }
+void finish_stores() {}
 #endif
 
 // Longer than a sleeper takes to wake. Were it shorter, two threads could put each other to sleep
@@ -126,6 +128,7 @@ struct Job {
     const uint64_t mode = float_mode();
     set_float_mode(kFlushingMode);
     body(closure, worker);
+    finish_stores();
     set_float_mode(mode);
   }
 

@@ -59,7 +59,8 @@ template <int Scale, class T>
 RECURRA_INLINE Line<T> exp_plus(const Line<T>& x, T offset) {
   using V = Line<T>;
   constexpr auto kCoefficients = exp2_coefficients<T>();
-  const auto [power, f] = ReducedExp<T>(x, Scale, ReducedExp<T>::kWidestBound / (Scale < 0 ? -Scale : Scale));
+  const auto [power, f] =
+      ReducedExp<T>(x, Scale, ReducedExp<T>::kWidestBound / (Scale < 0 ? -Scale : Scale));
   // In pairs, which halves the chain of dependent instructions.
   const V f2 = f * f;
   V q = V(kCoefficients.back()) * f + V(kCoefficients[kCoefficients.size() - 2]);

@@ -34,7 +34,7 @@ class BackwardMatrix {
 
   // `out` starts at the first of the lines.
   void apply(Rows<T> grad, int64_t rows, Range lines, Rows<T> out, bool accumulate = false,
-             bool backwards = false) const {
+             bool backwards = false, PrefetchList* upcoming = nullptr) const {
     const Panels<T> panels = in_place_ ? Panels<T>{native<T>(source_.first), kLine<T>,
                                                    source_.row_stride / int64_t{sizeof(T)}}
                                        : store_.view();
@@ -45,7 +45,8 @@ class BackwardMatrix {
                         .columns = elements_of<T>(lines, columns_).size(),
                         .depth = store_.depth,
                         .accumulate = accumulate,
-                        .backwards = backwards});
+                        .backwards = backwards,
+                        .upcoming = upcoming});
   }
 
  private:

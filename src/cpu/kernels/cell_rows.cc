@@ -28,7 +28,7 @@ void forward_row(const Network& network, const ForwardRow<T>& given) {
     if (row.saved == nullptr) return;
     RECURRA_UNROLL
     for (int slot = 0; slot < Cell::kSaved; ++slot) {
-      out.saved[slot].put(row.saved + slot * hidden_size + unit, count);
+      out.saved[slot].stream(row.saved + slot * hidden_size + unit, count);
     }
   });
 }

@@ -31,6 +31,9 @@ int64_t block_bytes(const Product<T>& product) {
   return std::min<int64_t>(machine.l2_bytes, 1 << 20) / 16 * (product.left_stride == 1 ? 3 : 6);
 }
 
+// About 24 cycles, which is as fast as memory delivers lines to one core.
+constexpr int kTermsPerPrefetch = kRegisters == 16 ? 4 : 2;
+
 // A few rows by a run of panels.
 template <class T>
 struct Strip {
@@ -41,6 +44,7 @@ struct Strip {
   int64_t left_stride;
   Panels<T> right;
   int64_t depth;
+  PrefetchList* upcoming;
 };
 
 template <class T, int Height, int Width>
@@ -59,8 +63,7 @@ RECURRA_INLINE void multiply_tile(const Strip<T>& strip, int64_t panel) {
     }
   }
   int64_t k = 0;
-#pragma GCC unroll 2
-  for (int64_t remaining = strip.depth; remaining > 0; --remaining) {
+  const auto add_term = [&]() RECURRA_INLINE_LAMBDA {
     // The shorter side waits in registers while the longer passes through one.
     if constexpr (Height >= kVectors) {
       Vector<T> held[kVectors];
@@ -85,7 +88,19 @@ RECURRA_INLINE void multiply_tile(const Strip<T>& strip, int64_t panel) {
     }
     k += strip.left_stride;
     right += strip.right.depth_stride;
+  };
+  int64_t remaining = strip.depth;
+  if (Height > 1 && strip.upcoming != nullptr) {
+    const auto lines = strip.upcoming->take(remaining / kTermsPerPrefetch);
+    remaining -= std::ssize(lines) * kTermsPerPrefetch;
+    for (const std::byte* line : lines) {
+      __builtin_prefetch(line, 0, 2);
+      RECURRA_UNROLL
+      for (int term = 0; term < kTermsPerPrefetch; ++term) add_term();
+    }
   }
+#pragma GCC unroll 2
+  for (; remaining > 0; --remaining) add_term();
   const int64_t column = panel * kLine<T>;
   if (strip.adds) {
     RECURRA_UNROLL
@@ -152,6 +167,7 @@ RECURRA_INLINE void multiply_block(const Product<T>& product, Range panels, Rang
   strip.right = product.right;
   strip.right.data += depth.begin * product.right.depth_stride;
   strip.depth = depth.size();
+  strip.upcoming = product.upcoming;
   for (int64_t first = 0; first < product.rows;) {
     // The last two tiles share their rows evenly, as short tiles are slower: 8 is 4 + 4.
     const int64_t left_over = product.rows - first;

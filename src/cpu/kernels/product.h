@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "cpu/kernels/prefetch_list.h"
 #include "cpu/kernels/simd.h"
 
 namespace recurra::cpu::RECURRA_ISA {
@@ -51,6 +52,7 @@ struct Product {
   bool accumulate = false;
   // Starts from the last panels. Alternating this finds the latest ones still in cache.
   bool backwards = false;
+  PrefetchList* upcoming = nullptr;
 };
 
 template <class T>

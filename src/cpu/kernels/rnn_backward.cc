@@ -104,9 +104,11 @@ class Slice {
     share_.crew.meet();
 
     if (turn > 0 || present(problem_.gradients.grad_h_0)) {
+      PrefetchList upcoming = own_.upcoming;
+      if (turn > 0 && running > 1) list_operands(bundle, turn - 1, upcoming);
       weights_.hidden.apply(lane_.grad_hidden_sums.from(first_row), running, state_.lines,
                             lane_.grad_h.from(0, state_.units.begin), cell_.reads_hidden,
-                            turn % 2 == 0);
+                            turn % 2 == 0, &upcoming);
     }
     for (int64_t member = 0; member < running; ++member) {
       if (own_.previous[first_row + member] != space_.zeros) continue;
@@ -114,6 +116,22 @@ class Slice {
       std::fill_n(lane_.grad_c[member] + unit, hidden_.units.size(), T{0});
     }
     return running;
+  }
+
+  // The rows that a step will read.
+  void list_operands(const Bundle& bundle, int64_t turn, PrefetchList& upcoming) const {
+    const int64_t saved_end = network_.saved_column(direction_ + 1);
+    for (int64_t member = 0, running = bundle.running(turn); member < running; ++member) {
+      const Place place = bundle.place(member, turn);
+      for (int64_t column = saved_column_; column < saved_end; column += network_.hidden_size) {
+        upcoming.add(reserve_.row(place).from(column), hidden_.units);
+      }
+      for (const SequenceView& part : grad_output_) {
+        upcoming.add(part.row(place).from(output_column_), state_.units);
+      }
+      if (turn == 0) continue;
+      upcoming.add(reserve_.row(bundle.place(member, turn - 1)).from(output_column_), state_.units);
+    }
   }
 
   const T* previous_output(const Bundle& bundle, int64_t member, int64_t turn) const {

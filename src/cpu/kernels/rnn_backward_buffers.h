@@ -85,6 +85,7 @@ struct WorkerBuffers {
   T** grad_inputs;
   T* spare_row;
   T* operand_panels;  // x of a weight gradient
+  PrefetchList upcoming;
 
   WorkerBuffers(Arena& arena, const PassSizes& sizes)
       : members(arena.take<Sequence>(sizes.plan.bundle_size)),
@@ -93,7 +94,8 @@ struct WorkerBuffers {
         grad_inputs(arena.take<T*>(sizes.plan.chunk_rows)),
         spare_row(arena.take<T>(widest_row(sizes.network))),
         operand_panels(arena.take<T>(lines_for<T>(widest_row(sizes.network)),
-                                     PanelStore<T>::panel_elements(sizes.plan.chunk_rows))) {}
+                                     PanelStore<T>::panel_elements(sizes.plan.chunk_rows))),
+        upcoming(arena) {}
 };
 
 template <class T>

@@ -78,6 +78,15 @@ RECURRA_INLINE void store(Vector<T> value, T* target) {
 }
 
 template <class T>
+RECURRA_INLINE void store_uncached(Vector<T> value, T* target) {
+#ifdef __AVX__
+  asm("vmovntps %1, %0" : "=m"(*reinterpret_cast<Vector<T>*>(target)) : "v"(value));
+#else
+  store(value, target);
+#endif
+}
+
+template <class T>
 RECURRA_INLINE void prefetch_for_writing(const T* first, int64_t count) {
   for (int64_t at = 0; at < count; at += kLine<T>) __builtin_prefetch(first + at, 1);
 }
@@ -179,6 +188,17 @@ struct Line {
     T padded[kLine<T>];
     put(padded);
     copy_few(padded, count, target);
+  }
+
+  // The same, for data that will not be read soon. A whole line goes past the caches, which saves
+  // reading it first. run_team fences these stores.
+  RECURRA_INLINE void stream(T* target, int64_t count) const {
+    if (count < kLine<T> || reinterpret_cast<uintptr_t>(target) % kLineBytes != 0)
+      return put(target, count);
+    RECURRA_UNROLL
+    for (int index = 0; index < kVectorsPerLine; ++index) {
+      store_uncached(part[index], target + index * kLanes<T>);
+    }
   }
 
   RECURRA_INLINE friend Line operator+(const Line& a, const Line& b) {
