@@ -3,6 +3,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(
   _core NOMINSIZE NB_SUPPRESS_WARNINGS
+  python/architecture.cc
   python/descriptor.cc
   python/errors.cc
   python/host_memory.cc

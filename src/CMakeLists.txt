@@ -10,9 +10,11 @@ target_compile_options(recurra_options INTERFACE
 add_library(recurra_baseline OBJECT
   api/base.cc
   api/rnn.cc
+  api/weights.cc
   core/network.cc
   core/rnn_validator.cc
   core/tensor_checker.cc
+  core/weight_layouts.cc
   core/transducer_validator.cc
   cpu/backend.cc
   cpu/isa.cc

@@ -7,6 +7,7 @@ namespace recurra::python {
 
 namespace nb = nanobind;
 
+void bind_architecture(nb::module_& module);
 void bind_errors(nb::module_& module);
 void bind_machine(nb::module_& module);
 void bind_rnn(nb::module_& module);

@@ -5,5 +5,6 @@
 #include "recurra/base.h"
 #include "recurra/rnn.h"
 #include "recurra/transducer.h"
+#include "recurra/weights.h"
 
 #endif

@@ -17,10 +17,14 @@ void check_size(const char* name, int64_t size, int64_t least, int64_t most) {
 
 }  // namespace
 
-Network::Network(const recurra_rnn_desc& desc) : recurra_rnn_desc(desc) {
+void check_cell(recurra_cell cell) {
   if (cell < RECURRA_RNN_TANH || cell > RECURRA_GRU) {
     fail(RECURRA_BAD_VALUE, "cell is ", cell, "; expected a recurra_cell");
   }
+}
+
+Network::Network(const recurra_rnn_desc& desc) : recurra_rnn_desc(desc) {
+  check_cell(cell);
   if (direction < RECURRA_FORWARD || direction > RECURRA_REVERSE) {
     fail(RECURRA_BAD_VALUE, "direction is ", direction, "; expected a recurra_direction");
   }

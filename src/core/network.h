@@ -9,6 +9,8 @@
 
 namespace recurra {
 
+void check_cell(recurra_cell cell);
+
 // A checked recurra_rnn_desc, with the sizes that follow from it.
 class Network : public recurra_rnn_desc {
  public:
