@@ -56,7 +56,7 @@ def _reduce(module: RecurrentModule) -> tuple[Any, ...]:
     return _new_accelerated, (module._replaces,), module.__getstate__()
 
 
-def _new_accelerated(original: type[nn.Module]) -> RecurrentModule:
+def _new_accelerated(original: type) -> RecurrentModule:
     accelerated = _accelerated_class(original)
     assert accelerated is not None
     return object.__new__(accelerated)

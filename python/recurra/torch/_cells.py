@@ -11,7 +11,8 @@ from recurra.torch._rnn.arguments import Network
 
 
 class Cell(RecurrentModule, nn.RNNCellBase):
-    _weight_slots = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", None)
+    _weight_slots = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "")
+    _weight_names = frozenset(filter(None, _weight_slots))
 
     def _set_options(self, skip_input: bool, cell_clamp: CellClamp) -> None:
         super()._set_options(skip_input, cell_clamp)
@@ -38,6 +39,8 @@ class Cell(RecurrentModule, nn.RNNCellBase):
         )
 
     def _run(self, input: Tensor, hx: Any) -> Any:
+        if (states := self._shortcut("step", 2, input, hx)) is not None:
+            return (states[0], states[1]) if len(states) == 2 else states[0]
         if not isinstance(input, Tensor):
             return self._call_on_other(input, hx)
         use_kernels = not self._kernels_cannot_serve(input)

@@ -14,7 +14,7 @@ from recurra import _core
 
 _core.use_torch(Tensor, torch.nn.Parameter)
 
-LIBRARY = torch.library.Library("recurra", "FRAGMENT")  # type: ignore[no-untyped-call]
+LIBRARY = torch.library.Library("recurra", "FRAGMENT")
 
 # Meta tensors need no kernel: they get each operator's shape rule.
 BACKEND_DEVICES = ("cpu", "meta")
@@ -60,7 +60,7 @@ def stand_ins(tensors: Sequence[Tensor | None]) -> list[Tensor | None] | None:
         ]
         if None in shape:
             return None
-        with _disable_current_modes(), torch._C._DisableFuncTorch():  # type: ignore[no-untyped-call]
+        with _disable_current_modes(), torch._C._DisableFuncTorch():
             strides = [0] * len(shape)
             results.append(torch.empty_strided(shape, strides, dtype=tensor.dtype, device="cpu"))
     return results

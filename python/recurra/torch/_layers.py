@@ -21,7 +21,7 @@ _CELLS = {"RNN_TANH": "tanh", "RNN_RELU": "relu", "LSTM": "lstm", "GRU": "gru"}
 
 class Layer(RecurrentModule, nn.RNNBase):
     def _adopt(self) -> None:
-        present = set(self._flat_weights_names)
+        self._weight_names = present = frozenset(self._flat_weights_names)
         suffixes = ("", "_reverse") if self.bidirectional else ("",)
         names = (
             f"{weight}_l{layer}{suffix}"
@@ -29,7 +29,7 @@ class Layer(RecurrentModule, nn.RNNBase):
             for suffix in suffixes
             for weight in WEIGHT_NAMES
         )
-        self._weight_slots = tuple(name if name in present else None for name in names)
+        self._weight_slots = tuple(name if name in present else "" for name in names)
 
     def _set_options(self, skip_input: bool, cell_clamp: CellClamp) -> None:
         super()._set_options(skip_input, cell_clamp)
@@ -63,6 +63,14 @@ class Layer(RecurrentModule, nn.RNNBase):
         )
 
     def _run(self, input: Any, hx: Any, lengths: Lengths, resets: Resets) -> Any:
+        results = None
+        if lengths is None and resets is None:
+            results = self._shortcut(
+                "batch_major" if self.batch_first else "time_major", 3, input, hx
+            )
+        if results is not None:
+            return results[0], ((results[1], results[2]) if len(results) == 3 else results[1])
+
         data = input.data if isinstance(input, PackedSequence) else input
         if not isinstance(data, Tensor):
             return self._call_on_other(input, hx, lengths=lengths, resets=resets)
@@ -160,7 +168,7 @@ class RNN(Layer, nn.RNN):
         super().__init__(*args, **kwargs)
         self._set_options(skip_input, None)
 
-    def forward(  # type: ignore[override]
+    def forward(
         self,
         input: Steps,
         hx: Tensor | None = None,
@@ -181,7 +189,7 @@ class GRU(Layer, nn.GRU):
         super().__init__(*args, **kwargs)
         self._set_options(skip_input, None)
 
-    def forward(  # type: ignore[override]
+    def forward(
         self,
         input: Steps,
         hx: Tensor | None = None,
@@ -210,7 +218,7 @@ class LSTM(Layer, nn.LSTM):
         super().__init__(*args, **kwargs)
         self._set_options(skip_input, cell_clamp)
 
-    def forward(  # type: ignore[override]
+    def forward(
         self,
         input: Steps,
         hx: tuple[Tensor, Tensor] | None = None,

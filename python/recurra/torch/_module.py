@@ -1,6 +1,6 @@
-"""What our layers and cells share: options, weights, autocast, and when to leave a call to torch."""
+"""What our layers and cells share: options, weights, autocast, and calls left to torch.nn."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 import torch
@@ -9,14 +9,13 @@ from torch.nn.utils import parametrize
 
 from recurra import _core
 from recurra.torch._dispatch import BACKEND_DEVICES
-from recurra.torch._rnn import autograd, composite
+from recurra.torch._rnn import composite
 from recurra.torch._rnn.arguments import INPUT_COUNT, Network, Tensors
+from recurra.torch._rnn.autograd import is_ordinary_call, run, run_ordinary
 
 CellClamp = float | tuple[float, float] | None
 
-_is_any_autocast_enabled = torch._C._is_any_autocast_enabled
-_is_jit_tracing = torch.jit.is_tracing
-_is_exporting = torch.compiler.is_exporting
+_is_dynamo_compiling = torch.compiler.is_dynamo_compiling
 
 
 class RecurrentModule(nn.Module):
@@ -31,8 +30,9 @@ class RecurrentModule(nn.Module):
 
     skip_input: bool = False
     cell_clamp: tuple[float, float] | None = None
-    # The attribute behind each of the operation's weights, or None where there is none.
-    _weight_slots: tuple[str | None, ...]
+    # The attribute behind each of the operation's weights, or "" where there is none.
+    _weight_slots: tuple[str, ...]
+    _weight_names: frozenset[str]
 
     def _adopt(self) -> None:
         """Completes a module that torch.nn's constructor has set up."""
@@ -64,27 +64,41 @@ class RecurrentModule(nn.Module):
             text += ", skip_input=True"
         return text if self.cell_clamp is None else f"{text}, cell_clamp={self.cell_clamp}"
 
-    def _current_weights(self) -> list[Tensor | None]:
+    def _current_weights(self) -> Iterable[Tensor | None]:
         """Looked up on every call, since pruning, weight norm and the like replace them."""
-        slots = self._weight_slots
-        if not torch.compiler.is_dynamo_compiling() and self.__dict__.keys().isdisjoint(slots):
-            parameters = self._parameters  # Ten times as fast as Module.__getattr__.
-            try:
-                return [None if name is None else parameters[name] for name in slots]
-            except KeyError:
-                pass
-        return [None if name is None else getattr(self, name) for name in slots]
+        if not _is_dynamo_compiling():
+            names, parameters = self._weight_names, self._parameters
+            if parameters.keys() >= names and self.__dict__.keys().isdisjoint(names):
+                # Ten times as fast as Module.__getattr__. An empty slot is no key, so gives None.
+                return map(parameters.get, self._weight_slots)
+        return [getattr(self, name) if name else None for name in self._weight_slots]
+
+    def _shortcut(self, layout: str, rank: int, input: Tensor, hx: Any) -> Any:
+        """The results of the commonest call, or None to take the general path.
+
+        That path costs as much as a small step does, which counts where a Python loop runs steps.
+        """
+        if not (is_ordinary_call() and type(input) is Tensor and input.is_cpu):
+            return None
+        network = self._network(layout)
+        if network.dropout or input.dim() != rank:
+            return None
+        h_0, c_0 = split_state(hx) if network.cell == "lstm" else (hx, None)
+        tensors = (input, h_0, c_0, None, None, None, None, *self._current_weights())
+        return run_ordinary(network, tensors)
 
     def _kernels_cannot_serve(self, input: Tensor) -> bool:
         """Whether this is a call that torch.nn would serve, and that must be made of its operators.
 
         Input that disagrees with the weights is not, and goes on to be refused by name.
         """
-        if _is_jit_tracing() or (_is_exporting() and torch.onnx.is_in_onnx_export()):
+        if torch._C._is_tracing() or (
+            torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()
+        ):
             return True
         if (input.is_cpu or input.device.type in BACKEND_DEVICES) and not input.is_complex():
             return False
-        weight = self._current_weights()[1]
+        weight = getattr(self, self._weight_slots[1])
         return (
             weight is not None
             and weight.device == input.device
@@ -92,10 +106,15 @@ class RecurrentModule(nn.Module):
         )
 
     def _compute(self, network: Network, tensors: Tensors, use_kernels: bool) -> Sequence[Tensor]:
-        if _is_any_autocast_enabled():
+        if torch._C._is_any_autocast_enabled():
             tensors = _autocast(tensors)
-        if use_kernels or _is_jit_tracing():
-            return autograd.run(network, tensors)
+        if use_kernels:
+            return run(network, tensors)
+        if torch._C._is_tracing():
+            raise NotImplementedError(
+                "torch.jit.trace cannot record lengths, resets, skip_input or cell_clamp; "
+                "use torch.export"
+            )
         return composite.checked_forward(network, tensors)
 
     def _call_on_other(self, input: object, hx: object, **options: object) -> Any:

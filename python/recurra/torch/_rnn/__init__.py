@@ -1,1 +1,1 @@
-"""The recurrent operation beneath the modules, for eager calls, autograd, tracers and transforms."""
+"""The recurrent operation beneath the modules in eager calls, autograd and transforms."""

@@ -85,4 +85,6 @@ def check(network: Network, tensors: Tensors) -> None:
             )
         except _core.UnreadableTensorError:
             pass  # A transform has wrapped them.
-    _core.rnn_check(network, tuple(examples), False)
+    if network.layout == "packed" and inputs.h_0 is None:  # B is unknown, so these must wait.
+        example_inputs = example_inputs._replace(c_0=None, dropout_seeds=None)
+    _core.rnn_check(network, example_inputs + example_weights, False)

@@ -13,10 +13,12 @@ from torch import Tensor
 from torch._C import _functorch
 from torch.autograd import forward_ad
 
+from recurra import _core
 from recurra.torch._dispatch import LIBRARY, is_intercepted
 from recurra.torch._rnn import composite, vmap
 from recurra.torch._rnn.arguments import Network, Tensors
 from recurra.torch._rnn.operators import (
+    dispatch_forward,
     from_operator,
     launch_backward,
     launch_forward,
@@ -24,7 +26,10 @@ from recurra.torch._rnn.operators import (
 )
 
 _is_transformed = torch._C._are_functorch_transforms_active
+_is_any_autocast_enabled = torch._C._is_any_autocast_enabled
+_is_grad_enabled = torch.is_grad_enabled
 _any_requires_grad = torch._C._any_requires_grad
+_get_num_threads = torch.get_num_threads
 
 
 def run(network: Network, tensors: Tensors) -> Sequence[Tensor]:
@@ -32,6 +37,27 @@ def run(network: Network, tensors: Tensors) -> Sequence[Tensor]:
     if is_intercepted():
         return list(torch.ops.recurra.rnn(*to_operator(network, tensors), False))
     return _forward(network, tensors, False)
+
+
+def is_ordinary_call() -> bool:
+    """Whether nothing but reverse-mode autograd has a say in how an operation runs."""
+    return not (
+        is_intercepted()
+        or _is_any_autocast_enabled()
+        or _is_transformed()
+        or forward_ad._current_level >= 0
+    )
+
+
+def run_ordinary(network: Network, tensors: Tensors) -> Sequence[Tensor] | None:
+    """`run` for an ordinary call, or None if the kernels do not take the tensors as they are."""
+    try:
+        if _is_grad_enabled() and _any_requires_grad(*tensors):
+            results: Sequence[Tensor] = _Forward.apply(network, launch_forward, *tensors)
+            return results[:-1]
+        return _core.rnn_forward(network, tensors, False, _get_num_threads())
+    except _core.ArgumentError:
+        return None
 
 
 def _is_functionalized() -> bool:
@@ -48,6 +74,7 @@ def _forward(network: Network, tensors: Tensors, keep_reserve: bool) -> Sequence
         return composite.checked_forward(network, tensors)
 
     results: Sequence[Tensor]
+    launch = dispatch_forward if keep_reserve else launch_forward
     if transformed:
         # A wrapped tensor does not tell whether a transform further out wants its gradient.
         if not (keep_reserve or torch.is_grad_enabled()):
@@ -55,9 +82,9 @@ def _forward(network: Network, tensors: Tensors, keep_reserve: bool) -> Sequence
             return tuple(_TransformedForward.apply(network, False, *detached))
         results = _TransformedForward.apply(network, True, *tensors)
     elif torch.is_grad_enabled() and _any_requires_grad(*tensors):
-        results = _Forward.apply(network, True, *tensors)
+        results = _Forward.apply(network, launch, *tensors)
     else:
-        return launch_forward(network, tensors, keep_reserve)
+        return launch(network, tensors, keep_reserve)
     return results if keep_reserve else results[:-1]
 
 
@@ -91,11 +118,11 @@ def _save(ctx: Any, network: Network, tensors: Tensors, reserve: Tensor) -> None
 
 
 class _Forward(torch.autograd.Function):
-    """Takes `ctx` in forward, which saves some 20 us a call over `setup_context`."""
+    """Takes `ctx` in forward, which is much faster to call than `setup_context`."""
 
     @staticmethod
-    def forward(ctx: Any, network: Network, keep_reserve: bool, *tensors: Tensor | None) -> Any:
-        results = launch_forward(network, tensors, keep_reserve)
+    def forward(ctx: Any, network: Network, launch: Any, *tensors: Tensor | None) -> Any:
+        results = launch(network, tensors, True)
         _save(ctx, network, tensors, results[-1])
         return tuple(results)
 

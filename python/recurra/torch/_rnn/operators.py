@@ -45,6 +45,11 @@ def launch_forward(network: Network, tensors: Tensors, keep_reserve: bool) -> li
         except _core.UnreadableTensorError:
             if any(isinstance(tensor, Tensor) and tensor.is_nested for tensor in tensors):
                 raise  # The dispatcher would refuse it without naming it.
+    return dispatch_forward(network, tensors, keep_reserve)
+
+
+def dispatch_forward(network: Network, tensors: Tensors, keep_reserve: bool) -> list[Tensor]:
+    """For callers that will see the reserve: the operator's kernel leaves none of it unwritten."""
     with torch._C._AutoDispatchBelowAutograd():
         return list(torch.ops.recurra.rnn(*to_operator(network, tensors), keep_reserve))
 
@@ -89,6 +94,8 @@ def _batch_size(network: Network, inputs: Inputs) -> int | torch.SymInt:
         return inputs.input.shape[1 if network.layout == "time_major" else 0]
     if inputs.h_0 is not None:
         return inputs.h_0.shape[1]
+    if inputs.dropout_seeds is not None:
+        return inputs.dropout_seeds.shape[0]
     assert inputs.batch_sizes is not None
     if inputs.input.is_meta and type(inputs.batch_sizes) is Tensor:
         return int(inputs.batch_sizes[0])

@@ -5,7 +5,7 @@ rows fold in the same way, and each batch size is multiplied by V.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -51,7 +51,7 @@ def _fold(tensor: Tensor | None, mapped: int | None, axis: Axis, size: int) -> T
 
 
 def map_operation(
-    operation: Callable[[Tensors], Sequence[Tensor]],
+    operation: Callable[[tuple[Any, ...]], Sequence[Tensor]],
     arguments: Tensors,
     mapped_axes: Sequence[int | None],
     size: int,
