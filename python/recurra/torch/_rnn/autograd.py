@@ -73,7 +73,6 @@ def _forward(network: Network, tensors: Tensors, keep_reserve: bool) -> Sequence
             raise NotImplementedError("recurra::rnn has no reserve in forward mode")
         return composite.checked_forward(network, tensors)
 
-    results: Sequence[Tensor]
     launch = dispatch_forward if keep_reserve else launch_forward
     if transformed:
         # A wrapped tensor does not tell whether a transform further out wants its gradient.
@@ -85,7 +84,7 @@ def _forward(network: Network, tensors: Tensors, keep_reserve: bool) -> Sequence
         results = _Forward.apply(network, launch, *tensors)
     else:
         return launch(network, tensors, keep_reserve)
-    return results if keep_reserve else results[:-1]
+    return tuple(results if keep_reserve else results[:-1])
 
 
 def _backward(
