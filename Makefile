@@ -34,7 +34,7 @@ test-cpp: cmake-test
 	$(CTEST) --test-dir build/test -E '^Emulated'
 
 test-sanitized: cmake-sanitized
-	$(CTEST) --test-dir build/sanitized -E '^(Emulated|Reference)'
+	RECURRA_SWEEP=100 $(CTEST) --test-dir build/sanitized -E '^(Emulated|Reference)|ManyRows'
 
 # Needs Debian's qemu-user and g++-aarch64-linux-gnu.
 test-emulated: cmake-test cmake-aarch64

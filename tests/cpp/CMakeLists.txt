@@ -47,6 +47,12 @@ else()
     "RECURRA_GOOGLETEST_SOURCE to the googletest folder of its sources.")
 endif()
 
+# Instrumenting kernels is slow, and of no use if this machine cannot run them.
+file(STRINGS /proc/cpuinfo has_avx512 REGEX avx512vl LIMIT_COUNT 1)
+if(TARGET recurra_avx512 AND CMAKE_CXX_FLAGS MATCHES "sanitize" AND NOT has_avx512)
+  target_compile_options(recurra_avx512 PRIVATE -fno-sanitize=all)
+endif()
+
 # Installs the library, then builds and runs the C example against that copy alone.
 if(NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CXX_FLAGS MATCHES "sanitize")
   set(prefix ${CMAKE_CURRENT_BINARY_DIR}/installed)

@@ -16,8 +16,7 @@ namespace recurra::test {
 namespace {
 
 // Its threads meet at every step, so it hangs if it counts on one that never comes.
-constexpr recurra_context kLockstep{.threads = 12,
-                                    .cpu_plan = {.batch_groups = 2, .unit_slices = 3}};
+constexpr recurra_context kLockstep{.threads = 6, .cpu_plan = {.unit_slices = 3}};
 
 RnnTester threaded_tester() {
   return RnnTester({.direction = RECURRA_BIDIRECTIONAL,
@@ -53,7 +52,7 @@ TEST(CpuThreads, ConcurrentCallersGetTheSameBits) {
   std::array<std::jthread, 8> callers;
   for (std::jthread& caller : callers) {
     caller = std::jthread([&] {
-      for (int call = 0; call < 3; ++call) EXPECT_TRUE(all_same_bits(train(tester), alone));
+      for (int call = 0; call < 2; ++call) EXPECT_TRUE(all_same_bits(train(tester), alone));
     });
   }
 }

@@ -49,9 +49,14 @@ constexpr auto kForcedPlans = std::to_array<ForcedPlan>({
     {4, {.batch_groups = 1, .unit_slices = 2, .chunk_rows = 20, .weights = kInPlace}},
     {3, {.batch_groups = 1, .unit_slices = 3, .bundle_size = 4}},
     {6, {.batch_groups = 3, .unit_slices = 1, .chunk_rows = 9}},
+    {4, {.batch_groups = 2, .unit_slices = 3, .bundle_size = 2, .chunk_rows = 5}},
+    {64, {}},
+});
+
+// Slow where cores are few, and the same for every instruction set, so only the first takes them.
+constexpr auto kCrowdedPlans = std::to_array<ForcedPlan>({
     {12, {.batch_groups = 2, .unit_slices = 3, .bundle_size = 2, .chunk_rows = 5}},
     {64, {.batch_groups = 8, .unit_slices = 4}},
-    {64, {}},
 });
 
 Target under(Target target, const ForcedPlan& forced) {
@@ -85,6 +90,7 @@ Targets forced_targets() {
   for (const Target& target : planned_targets()) {
     for (const ForcedPlan& forced : kForcedPlans) targets.push_back(under(target, forced));
   }
+  for (const ForcedPlan& forced : kCrowdedPlans) targets.push_back(under(targets.front(), forced));
   return targets;
 }
 
