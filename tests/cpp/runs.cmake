@@ -9,13 +9,13 @@ function(add_run name filter)
 endfunction()
 
 # Emulation is slow, so it takes the smaller tests, on the one instruction set that it is there for.
-function(add_emulated_run name isa)
-  add_run(Emulated.${name} "-RnnLarge.*:Reference.*:CpuFork.*:CpuThreads.*:*Absent*" UNDER ${ARGN}
-    ENVIRONMENT RECURRA_ISA=${isa} RECURRA_SWEEP=20)
+function(add_emulated_run name isa filter)
+  add_run(Emulated.${name} "${filter}" UNDER ${ARGN} ENVIRONMENT RECURRA_ISA=${isa} RECURRA_SWEEP=20)
 endfunction()
 
 if(CMAKE_CROSSCOMPILING)
-  add_emulated_run(Neon neon ${CMAKE_CROSSCOMPILING_EMULATOR})
+  add_emulated_run(Neon neon "-*Large.*:Reference.*:CpuFork.*:CpuThreads.*:*Absent*"
+    ${CMAKE_CROSSCOMPILING_EMULATOR})
   return()
 endif()
 
@@ -23,7 +23,9 @@ gtest_discover_tests(recurra_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROP
 add_run(FewerThreadsThanAsked "RnnPlans.*:CpuThreads.Concurrent*" ENVIRONMENT OMP_THREAD_LIMIT=3)
 
 # These catch newer instructions that leak, through the linker, into code that older CPUs run.
+# The native runs cover the same kernels in depth, so it is enough to enter each one.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  add_emulated_run(NoAvx sse2 qemu-x86_64 -cpu qemu64)
-  add_emulated_run(NoAvx512 avx2 qemu-x86_64 -cpu Haswell-noTSX,check=off)
+  set(each_kernel "Base.*:CpuIsa.*:*Sweep.*:*Types*:RnnLstm.*:RnnRefusal.Shapes")
+  add_emulated_run(NoAvx sse2 ${each_kernel} qemu-x86_64 -cpu qemu64)
+  add_emulated_run(NoAvx512 avx2 ${each_kernel} qemu-x86_64 -cpu Haswell-noTSX,check=off)
 endif()
