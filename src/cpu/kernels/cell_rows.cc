@@ -15,8 +15,8 @@ void forward_row(const Network& network, const ForwardRow<T>& given) {
     maths::StepInput<V> in{};
     RECURRA_UNROLL
     for (int gate = 0; gate < Cell::kGates; ++gate) {
-      in.from_input[gate] = V::at(row.from_input + unit * Cell::kGates + gate * kLine<T>);
-      in.from_hidden[gate] = V::at(row.from_hidden + unit * Cell::kGates + gate * kLine<T>);
+      in.from_input[gate] = V::at(row.from_input + unit * Cell::kGates + gate * count);
+      in.from_hidden[gate] = V::at(row.from_hidden + unit * Cell::kGates + gate * count);
     }
     if constexpr (Cell::kReadsHidden) in.h_prev = V::at(row.h_prev + unit);
     if constexpr (Cell::kHasCellState) in.c_prev = V::at(row.c_prev + unit);

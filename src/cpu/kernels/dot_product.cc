@@ -35,6 +35,7 @@ void multiply_rows(const DotProduct<T>& product, int64_t first_row, int64_t heig
   const T* left[Height];
   RECURRA_UNROLL
   for (int row = 0; row < Height; ++row) left[row] = product.left[first_row + row];
+  const int64_t last_column = std::ssize(product.weight_rows) - 1;
   const int64_t whole = product.depth / kLanes<T> * kLanes<T>;
 
   for (int64_t column = 0; column < kLine<T>; column += kColumns<T>) {
@@ -42,7 +43,8 @@ void multiply_rows(const DotProduct<T>& product, int64_t first_row, int64_t heig
     const T* weights[kColumns<T>];
     RECURRA_UNROLL
     for (int c = 0; c < kColumns<T>; ++c) {
-      weights[c] = product.weights[std::min(column + c, product.columns - 1)];
+      weights[c] = product.weights.first +
+                   product.weight_rows[std::min(column + c, last_column)] * product.weights.stride;
     }
     Vector<T> sums[Height][kColumns<T>] = {};
     const auto add_terms = [&](auto fetch) RECURRA_INLINE_LAMBDA {
@@ -57,8 +59,10 @@ void multiply_rows(const DotProduct<T>& product, int64_t first_row, int64_t heig
       }
     };
     if (whole < product.depth) {
+      // The row's last vector, less the lanes that the loop below covers.
+      const auto covered = lanes_below<T>(kLanes<T> - product.depth % kLanes<T>);
       add_terms([&](const T* row) {
-        return Line<T>::at(row + whole, product.depth % kLanes<T>).part[0];
+        return covered < 0 ? Vector<T>{} : load(row + product.depth - kLanes<T>);
       });
     }
     for (int64_t k = 0; k < whole; k += kLanes<T>) {

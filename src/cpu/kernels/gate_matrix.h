@@ -9,8 +9,9 @@
 namespace recurra::cpu::RECURRA_ISA {
 
 // The source has `units` rows for each gate. Results are ordered [block][gate][unit], with a line
-// of units in a block. So any run of blocks is a whole problem, which one thread can take, and the
-// packed form depends neither on the plan nor on the instruction set.
+// of units in each block but the last, whose gates follow each other with no gap. So any run of
+// blocks is a whole problem, which one thread can take, and the packed form depends neither on the
+// plan nor on the instruction set.
 template <class T>
 struct GateMatrix {
   int64_t gates;

@@ -67,16 +67,18 @@ void pack(const MatrixView& matrix, Range rows, Range columns, const PanelStore<
 }
 
 template <class T>
-void pack_transposed(const MatrixView& matrix, Range rows, const PanelStore<T>& store) {
+void pack_transposed(const MatrixView& matrix, std::span<const int64_t> rows,
+                     const PanelStore<T>& store) {
   T spare[kLanes<T>][kPiece];
   for (int64_t k = 0; k < store.depth; k += kPiece) {
     const int64_t count = std::min(kPiece, store.depth - k);
     for (int64_t column = 0; column < kLine<T>; column += kLanes<T>) {
       const T* sources[kLanes<T>];
       for (int lane = 0; lane < kLanes<T>; ++lane) {
-        const int64_t row = rows.begin + column + lane;
+        const int64_t index = column + lane;
         sources[lane] =
-            borrow_row(row < rows.end ? matrix.row(row).from(k) : RowView{}, count, spare[lane]);
+            borrow_row(index < std::ssize(rows) ? matrix.row(rows[index]).from(k) : RowView{},
+                       count, spare[lane]);
       }
       transpose_rows<T>(sources, count, store.data + k * kLine<T> + column);
     }
@@ -85,7 +87,9 @@ void pack_transposed(const MatrixView& matrix, Range rows, const PanelStore<T>& 
 
 template void pack(const MatrixView&, Range, Range, const PanelStore<float>&);
 template void pack(const MatrixView&, Range, Range, const PanelStore<double>&);
-template void pack_transposed(const MatrixView&, Range, const PanelStore<float>&);
-template void pack_transposed(const MatrixView&, Range, const PanelStore<double>&);
+template void pack_transposed(const MatrixView&, std::span<const int64_t>,
+                              const PanelStore<float>&);
+template void pack_transposed(const MatrixView&, std::span<const int64_t>,
+                              const PanelStore<double>&);
 
 }  // namespace recurra::cpu::RECURRA_ISA

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <numeric>
+#include <span>
 
 #include "core/tensor.h"
 #include "cpu/kernels/product.h"
@@ -36,6 +38,14 @@ void pack(const MatrixView& matrix, Range rows, Range columns, const PanelStore<
 // Makes the store's first panel from at most a line of a matrix's rows, each of which becomes a
 // column. Further columns are zero.
 template <class T>
-void pack_transposed(const MatrixView& matrix, Range rows, const PanelStore<T>& store);
+void pack_transposed(const MatrixView& matrix, std::span<const int64_t> rows,
+                     const PanelStore<T>& store);
+
+template <class T>
+void pack_transposed(const MatrixView& matrix, Range rows, const PanelStore<T>& store) {
+  int64_t listed[kLine<T>];
+  std::iota(listed, listed + kLine<T>, rows.begin);
+  pack_transposed(matrix, std::span<const int64_t>(listed, listed + rows.size()), store);
+}
 
 }  // namespace recurra::cpu::RECURRA_ISA

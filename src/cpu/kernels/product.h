@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "cpu/kernels/prefetch_list.h"
 #include "cpu/kernels/simd.h"
@@ -63,11 +64,11 @@ void multiply(const Product<T>& product);
 template <class T>
 struct DotProduct {
   Rows<const T> left;
-  Rows<const T> weights;
+  Rows<const T> weights;                 // evenly spaced
+  std::span<const int64_t> weight_rows;  // one for each column, up to a line of them
   Rows<T> out;
   int64_t rows;
-  int64_t columns;  // at most a line
-  int64_t depth;
+  int64_t depth;  // at least a vector
   const T* bias;  // a whole line
 };
 

@@ -12,6 +12,10 @@
 #include "cpu/machine.h"
 #include "maths/inline.h"
 
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
 // For loops over registers, whose index must end up a constant.
 #define RECURRA_UNROLL _Pragma("GCC unroll 32")
 #define RECURRA_INLINE_LAMBDA __attribute__((always_inline))
@@ -103,6 +107,15 @@ RECURRA_INLINE V in_register(V value) {
   return value;
 }
 
+// All bits set in the first `count` lanes, and none in the rest.
+template <class T>
+RECURRA_INLINE Vector<IntegerLike<T>> lanes_below(int64_t count) {
+  Vector<IntegerLike<T>> lanes;
+  RECURRA_UNROLL
+  for (int lane = 0; lane < kLanes<T>; ++lane) lanes[lane] = lane;
+  return lanes < static_cast<IntegerLike<T>>(count);
+}
+
 // Copies less than a line, in fixed sizes that need no call.
 template <class T>
 RECURRA_INLINE void copy_few(const T* source, int64_t count, T* target) {
@@ -168,12 +181,32 @@ struct Line {
     return result;
   }
 
+  // A bit for each 32-bit word of the first `count` elements.
+  RECURRA_INLINE static uint16_t words_of(int64_t count) {
+    return static_cast<uint16_t>((1U << (count * sizeof(T) / 4)) - 1);
+  }
+
   // The first `count` elements, at most a line, and then zeros.
   RECURRA_INLINE static Line at(const T* source, int64_t count) {
     if (count == kLine<T>) return at(source);
+#if defined(__AVX512F__)
+    Line result;
+    result.part[0] = reinterpret_cast<Vector<T>>(_mm512_maskz_loadu_ps(words_of(count), source));
+    return result;
+#elif defined(__AVX2__)
+    Line result;
+    RECURRA_UNROLL
+    for (int index = 0; index < kVectorsPerLine; ++index) {
+      const auto mask = reinterpret_cast<__m256i>(lanes_below<T>(count - index * kLanes<T>));
+      const auto* words = reinterpret_cast<const float*>(source + index * kLanes<T>);
+      result.part[index] = reinterpret_cast<Vector<T>>(_mm256_maskload_ps(words, mask));
+    }
+    return result;
+#else
     T padded[kLine<T>] = {};
     copy_few(source, count, padded);
     return at(padded);
+#endif
   }
 
   RECURRA_INLINE void put(T* target) const {
@@ -185,9 +218,14 @@ struct Line {
 
   RECURRA_INLINE void put(T* target, int64_t count) const {
     if (count == kLine<T>) return put(target);
+#if defined(__AVX512F__)
+    _mm512_mask_storeu_ps(target, words_of(count), reinterpret_cast<__m512>(part[0]));
+#else
+    // AVX2's masked store is slow on AMD's cores.
     T padded[kLine<T>];
     put(padded);
     copy_few(padded, count, target);
+#endif
   }
 
   // The same, for data that will not be read soon. A whole line goes past the caches, which saves
