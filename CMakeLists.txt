@@ -3,6 +3,7 @@ project(recurra VERSION 0.1.0 LANGUAGES C CXX)
 
 option(RECURRA_PYTHON "Build the Python extension" OFF)
 option(RECURRA_TESTS "Build the C++ tests" OFF)
+set(RECURRA_ISAS "" CACHE STRING "Build only these instruction sets, such as avx2; empty for all")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release)

@@ -46,6 +46,11 @@ set(kernel_sources
 # Compiles the kernels for one instruction set, in a namespace of that name. Further arguments are
 # compiler flags.
 function(add_isa name vector_bytes registers)
+  if(RECURRA_ISAS AND NOT name IN_LIST RECURRA_ISAS)
+    return()
+  endif()
+  string(TOUPPER ${name} upper_name)
+  set_property(SOURCE cpu/isa.cc APPEND PROPERTY COMPILE_DEFINITIONS RECURRA_HAS_${upper_name})
   add_library(recurra_${name} OBJECT ${kernel_sources})
   target_link_libraries(recurra_${name} PRIVATE recurra_options)
   target_compile_definitions(recurra_${name} PRIVATE
@@ -61,7 +66,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   if(RECURRA_TESTS)
     # AVX-512's tiles and shuffles on any x86 CPU, so that every machine can test them.
     add_isa(wide 64 32 -O1)
-    target_compile_definitions(recurra_baseline PRIVATE RECURRA_HAS_WIDE)
   endif()
   add_isa(avx2 32 16 -mavx2 -mfma)
   add_isa(avx512 64 32 -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma)

@@ -31,16 +31,21 @@ namespace {
 
 std::vector<const Kernels*> find_runnable() {
   std::vector<const Kernels*> found;
-#ifdef __x86_64__
+#ifdef RECURRA_HAS_AVX512
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")) {
     found.push_back(&avx512::kKernels);
   }
+#endif
+#ifdef RECURRA_HAS_AVX2
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     found.push_back(&avx2::kKernels);
   }
+#endif
+#ifdef RECURRA_HAS_SSE2
   found.push_back(&sse2::kKernels);
-#else
+#endif
+#ifdef RECURRA_HAS_NEON
   found.push_back(&neon::kKernels);
 #endif
 #ifdef RECURRA_HAS_WIDE
@@ -64,6 +69,8 @@ const Kernels& named(std::string_view name, const char* setting) {
 }
 
 const Kernels& find_default() {
+  if (runnable().empty())
+    fail(RECURRA_UNSUPPORTED, "this CPU runs none of the RECURRA_ISAS of this build");
   const char* name = std::getenv("RECURRA_ISA");
   return name == nullptr || *name == '\0' ? *runnable().front() : named(name, "RECURRA_ISA");
 }
