@@ -95,7 +95,6 @@ void check_overrides(const recurra_cpu_plan& forced) {
 void share_out(RnnPlan& plan, const RnnQuery& query, const CostModel& model) {
   const recurra_cpu_plan& forced = query.context.cpu_plan;
   const int threads = plan.team.pool;
-  const int per_direction = std::max(threads / plan.directions, 1);
   plan.team.exact = forced.batch_groups > 0 || forced.unit_slices > 0;
   if (plan.team.exact) {
     plan.batch_groups = std::max(forced.batch_groups, 1);
@@ -105,18 +104,21 @@ void share_out(RnnPlan& plan, const RnnQuery& query, const CostModel& model) {
   }
   double best = model.cycles(1, 1, 1);
   plan.team.brief = best < kThreadStartCycles;
-  for (int groups = 1; groups <= std::min<int64_t>(per_direction, query.shape.batch_size);
-       ++groups) {
-    const auto most =
-        static_cast<int>(std::min<int64_t>(per_direction / groups, model.unit_blocks()));
-    for (int slices = most; slices > 0; slices /= 2) {
-      const int wanted = std::min(plan.directions * groups * slices, threads);
-      const double cycles = model.cycles(groups, slices, wanted);
-      if (cycles >= best) continue;
-      best = cycles;
-      plan.batch_groups = groups;
-      plan.unit_slices = slices;
-      plan.team.wanted = wanted;
+  const auto consider = [&](int groups, int slices, int side_by_side) {
+    const int wanted = side_by_side * groups * slices;
+    const double cycles = model.cycles(groups, slices, wanted);
+    if (cycles >= best) return;
+    best = cycles;
+    plan.batch_groups = groups;
+    plan.unit_slices = slices;
+    plan.team.wanted = wanted;
+  };
+  // Directions that take turns each have all the caches, and can use an odd number of threads.
+  for (int side_by_side = plan.directions; side_by_side > 0; --side_by_side) {
+    const int each = threads / side_by_side;
+    for (int groups = 1; groups <= std::min<int64_t>(each, query.shape.batch_size); ++groups) {
+      const auto most = static_cast<int>(std::min<int64_t>(each / groups, model.unit_blocks()));
+      for (int slices = most; slices > 0; slices /= 2) consider(groups, slices, side_by_side);
     }
   }
 }

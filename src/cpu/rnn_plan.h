@@ -29,8 +29,8 @@ RnnPlan plan_rnn(const RnnQuery& query, const Machine& machine, int vector_bytes
 
 std::string describe(const RnnPlan& plan);
 
-// A worker's share of a plan. A team that came up short shrinks its crews, and then gives each
-// several lanes. Neither changes a bit of the results.
+// A worker's share of a plan. With fewer crews than lanes, each takes several in turn, and a team
+// too small for one crew cuts wider slices. Neither changes a bit of the results.
 struct Assignment {
   int lanes;
   int slices;
@@ -41,7 +41,7 @@ struct Assignment {
 
   Assignment(const RnnPlan& plan, const Worker& worker)
       : lanes(plan.lanes()),
-        slices(std::clamp(worker.count / lanes, 1, plan.unit_slices)),
+        slices(std::min(plan.unit_slices, worker.count)),
         slice(worker.index % slices),
         crew_index(worker.index / slices),
         crews(worker.count / slices),
@@ -49,6 +49,7 @@ struct Assignment {
 
   template <class Body>
   void for_each_lane(const Body& body) const {
+    if (crew_index == crews) return;  // left over from the last whole crew
     for (int lane = crew_index; lane < lanes; lane += crews) body(lane);
   }
 };
