@@ -17,6 +17,7 @@ namespace recurra::python {
 namespace {
 
 using Block = HostMemory::Block;
+using Use = HostMemory::Use;
 
 constexpr size_t kCacheLine = 64;
 constexpr size_t kHugePage = size_t{2} << 20;
@@ -48,6 +49,11 @@ Block map_block(size_t bytes) {
   return block;
 }
 
+// A result may live long, so it must fill at least half of its block.
+bool can_serve(size_t capacity, size_t bytes, Use use) {
+  return capacity >= bytes && (use == Use::kWorkspace || capacity / 2 <= bytes);
+}
+
 class Pool {
  public:
   // Never destroyed: tensors may be freed after static destructors have run.
@@ -56,17 +62,22 @@ class Pool {
     return pool;
   }
 
-  // The smallest idle block that fits and would be at least half used. Failing that, as much idle
-  // memory goes as the caller is about to map, so that the pool does not add to its own peak.
-  std::optional<Block> take(size_t bytes) {
+  // The smallest idle block that can serve. Failing that, the block that the caller is about to map
+  // supersedes one that it could serve for. Any other may be due again in a training loop's cycle.
+  std::optional<Block> take(size_t bytes, Use use) {
     const std::scoped_lock lock(mutex_);
     auto best = idle_.end();
+    auto superseded = idle_.end();
     for (auto block = idle_.begin(); block != idle_.end(); ++block) {
-      const bool fits = block->capacity >= bytes && block->capacity / 2 <= bytes;
-      if (fits && (best == idle_.end() || block->capacity <= best->capacity)) best = block;
+      if (block->use != use) continue;
+      if (can_serve(block->capacity, bytes, use)) {
+        if (best == idle_.end() || block->capacity <= best->capacity) best = block;
+      } else if (can_serve(bytes, block->capacity, use)) {
+        superseded = block;
+      }
     }
     if (best != idle_.end()) return remove(best);
-    shrink_to(idle_bytes_ > bytes ? idle_bytes_ - bytes : 0);
+    if (superseded != idle_.end()) unmap(remove(superseded));
     return std::nullopt;
   }
 
@@ -111,9 +122,9 @@ class Pool {
   size_t idle_bytes_ = 0;
 };
 
-Block allocate(size_t bytes) {
+Block allocate(size_t bytes, Use use) {
   if (bytes >= kSmallestPooled) {
-    const std::optional<Block> idle = Pool::instance().take(bytes);
+    const std::optional<Block> idle = Pool::instance().take(bytes, use);
     return idle ? *idle : map_block(bytes);
   }
   // Aligning by hand keeps malloc's per-thread fast path, which aligned_alloc does not take.
@@ -124,7 +135,7 @@ Block allocate(size_t bytes) {
 
 }  // namespace
 
-HostMemory::HostMemory(size_t bytes) : block_(allocate(bytes)) {}
+HostMemory::HostMemory(size_t bytes, Use use) : block_(allocate(bytes, use)) { block_.use = use; }
 
 HostMemory::~HostMemory() {
   if (block_.capacity >= kSmallestPooled) {

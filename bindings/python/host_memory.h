@@ -11,7 +11,10 @@ namespace recurra::python {
 // Owns uninitialised memory aligned to 64 bytes. Neither end of its life needs the GIL.
 class HostMemory {
  public:
-  explicit HostMemory(size_t bytes);
+  // A workspace is freed when its call ends, so it can take a far larger block than it needs.
+  enum class Use { kResult, kWorkspace };
+
+  explicit HostMemory(size_t bytes, Use use = Use::kResult);
   HostMemory(const HostMemory&) = delete;
   HostMemory& operator=(const HostMemory&) = delete;
   ~HostMemory();
@@ -22,6 +25,7 @@ class HostMemory {
     void* allocation;
     void* data;
     size_t capacity;
+    Use use;
   };
 
  private:

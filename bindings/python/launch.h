@@ -27,7 +27,8 @@ void launch(const Launch& needs, recurra_context context, const Call& call) {
   std::optional<HostMemory> host_workspace;
   nb::object device_workspace;
   if (needs.device.type == RECURRA_CPU) {
-    context.workspace = host_workspace.emplace(needs.workspace_bytes).data();
+    context.workspace =
+        host_workspace.emplace(needs.workspace_bytes, HostMemory::Use::kWorkspace).data();
   } else {
     recurra_tensor bytes =
         dense(RECURRA_BOOL, needs.device, {static_cast<int64_t>(needs.workspace_bytes)});

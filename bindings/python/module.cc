@@ -1,12 +1,11 @@
 #include "module.h"
 
 NB_MODULE(_core, module) {
-  using namespace recurra::python;
   module.doc() = "Recurra's C API, for the Python front ends.";
-  bind_architecture(module);
-  bind_errors(module);
-  bind_machine(module);
-  bind_rnn(module);
-  bind_rnn_network(module);
-  bind_torch_tensor(module);
+  recurra::python::bind_architecture(module);
+  recurra::python::bind_errors(module);
+  recurra::python::bind_machine(module);
+  recurra::python::bind_rnn(module);
+  recurra::python::bind_rnn_network(module);
+  recurra::python::bind_torch_tensor(module);
 }

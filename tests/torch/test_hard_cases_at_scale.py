@@ -79,6 +79,18 @@ def test_memory_levels_off_over_a_million_steps():
     assert state[0].isfinite().all()
 
 
+def test_steady_training_touches_no_fresh_pages():
+    layer, input = rt.LSTM(96, 128, 2, bidirectional=True), torch.randn(40, 32, 96)
+    gradient, faults = torch.randn(40, 32, 256), []
+    rt.empty_cache()
+    for _ in range(8):
+        layer.zero_grad()
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        layer(input)[0].backward(gradient)
+        faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+    assert min(faults) < 16
+
+
 @torch.no_grad()
 def test_freed_results_are_kept_only_up_to_a_bound():
     layer, input = rt.RNN(1, 16), torch.zeros(1).expand(512, 1024, 1)

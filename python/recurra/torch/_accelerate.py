@@ -51,7 +51,7 @@ def _accelerated_class(original: type[nn.Module]) -> type[RecurrentModule] | Non
     return None
 
 
-def _reduce(module: RecurrentModule) -> tuple[Any, ...]:
+def _reduce(module: Any) -> tuple[Any, ...]:
     """A class made above has no name that pickle could look up, but the one it came from has."""
     return _new_accelerated, (module._replaces,), module.__getstate__()
 
