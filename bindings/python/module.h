@@ -13,5 +13,6 @@ void bind_machine(nb::module_& module);
 void bind_rnn(nb::module_& module);
 void bind_rnn_network(nb::module_& module);
 void bind_torch_tensor(nb::module_& module);
+void bind_xla(nb::module_& module);
 
 }  // namespace recurra::python

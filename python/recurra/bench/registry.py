@@ -2,4 +2,4 @@
 
 from recurra.bench import rnn
 
-SUITES = {suite.name: suite for suite in [rnn.SUITE]}
+SUITES = {suite.name: suite for suite in [rnn.SUITE, rnn.JAX_SUITE]}

@@ -1,4 +1,6 @@
-"""The recurrent layers, through `recurra.torch`, in float32 on the CPU."""
+"""The recurrent layers, through `recurra.torch` or `recurra.jax`, in float32 on the CPU."""
+
+from dataclasses import replace
 
 from recurra.bench.rnn.cases import CASES, parse_shape
 from recurra.bench.rnn.plan import describe_plan
@@ -31,4 +33,17 @@ SUITE = Suite(
     ours=RECURRA,
     peers=[TORCH, ONNXRUNTIME, OPENVINO, JAX],
     describe_plan=describe_plan,
+)
+
+JAX_SUITE = replace(
+    SUITE,
+    name="jax",
+    ours=Contender(
+        "recurra",
+        f"{__name__}.with_recurra_jax",
+        ("recurra", "jax"),
+        preload=f"{__name__}.jax_trials",
+        threads_fixed_at_start=True,
+    ),
+    peers=[JAX, replace(RECURRA, name="recurra.torch", reports_memory=False)],
 )

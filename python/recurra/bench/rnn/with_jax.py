@@ -1,18 +1,15 @@
 """JAX: `lax.scan` under `jit`, with the input product hoisted out of the loop."""
 
-import os
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from recurra.bench.rnn.cases import RnnCase
+from recurra.bench.rnn.jax_trials import Arrays, jitted_trial
 from recurra.bench.rnn.problem import RnnProblem, weight_names
-from recurra.bench.suite import Array, Mode, Trial
-
-Arrays = dict[str, jax.Array]
+from recurra.bench.suite import Mode, Trial
 
 
 def settings(case: RnnCase, mode: Mode) -> list[str]:
@@ -20,25 +17,8 @@ def settings(case: RnnCase, mode: Mode) -> list[str]:
 
 
 def prepare(problem: RnnProblem, mode: Mode, setting: str, threads: int) -> Trial:
-    os.environ["PJRT_NPROC"] = str(threads)  # XLA sizes its pools from this when it starts.
-    jax.config.update("jax_platforms", "cpu")
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
-    weights = {name: weight.T for name, weight in problem.weights.items()}
     valid = problem.valid_steps() if problem.case.ragged else None
-    arguments = [weights, problem.x, problem.states, valid]
-    function = partial(_infer if mode == "inference" else _train, problem.case)
-    arguments = jax.device_put(arguments if mode == "inference" else [*arguments, problem.dy])
-    compiled = jax.jit(function)
-
-    def run() -> Any:
-        results = compiled(*arguments)
-        results["y"].block_until_ready()  # One executable's results are all ready together.
-        return results
-
-    def read(results: Arrays) -> dict[str, Array]:
-        return {n: np.asarray(a).T if n in weights else np.asarray(a) for n, a in results.items()}
-
-    return Trial(run, read)
+    return jitted_trial(partial(_infer, problem.case), problem, valid, mode, threads, np.transpose)
 
 
 def _cell(cell: str, from_x: jax.Array, from_h: jax.Array, old: Arrays) -> Arrays:
@@ -90,16 +70,3 @@ def _infer(
             outputs.append(y)
         x = jnp.concatenate(outputs, axis=2)
     return {"y": x, **{name: jnp.stack([final[name] for final in finals]) for name in states}}
-
-
-def _train(
-    case: RnnCase,
-    weights: Arrays,
-    x: jax.Array,
-    states: Arrays,
-    valid: jax.Array | None,
-    dy: jax.Array,
-) -> Arrays:
-    y, backward = jax.vjp(lambda w, x: _infer(case, w, x, states, valid)["y"], weights, x)
-    gradients, dx = backward(dy)
-    return {"y": y, "dx": dx, **gradients}
