@@ -10,18 +10,21 @@ target_compile_options(recurra_options INTERFACE
 add_library(recurra_baseline OBJECT
   api/base.cc
   api/rnn.cc
+  api/transducer.cc
   api/weights.cc
   core/network.cc
   core/rnn_validator.cc
   core/tensor_checker.cc
-  core/weight_layouts.cc
   core/transducer_validator.cc
+  core/weight_layouts.cc
   cpu/backend.cc
   cpu/isa.cc
   cpu/machine.cc
   cpu/rnn_plan.cc
   cpu/schedule.cc
   cpu/team.cc
+  cpu/transducer_backend.cc
+  cpu/transducer_plan.cc
 )
 target_compile_definitions(recurra_baseline PRIVATE RECURRA_VERSION="${PROJECT_VERSION}")
 target_link_libraries(recurra_baseline PRIVATE recurra_options OpenMP::OpenMP_CXX)
@@ -31,7 +34,23 @@ add_library(recurra::recurra ALIAS recurra)
 target_include_directories(recurra INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(recurra PRIVATE OpenMP::OpenMP_CXX)
 
+# These are compiled as one, as each would take longer over its headers than over its own code.
+set(transducer_sources
+  cpu/kernels/transducer/entries.cc
+  cpu/kernels/transducer/fused_loss.cc
+  cpu/kernels/transducer/greedy_decode.cc
+  cpu/kernels/transducer/joint.cc
+  cpu/kernels/transducer/joint_rows.cc
+  cpu/kernels/transducer/lattice.cc
+  cpu/kernels/transducer/logits_loss.cc
+  cpu/kernels/transducer/output_block.cc
+  cpu/kernels/transducer/predictor.cc
+  cpu/kernels/transducer/softmax_rows.cc
+)
+set_source_files_properties(${transducer_sources} PROPERTIES UNITY_GROUP transducer)
+
 set(kernel_sources
+  ${transducer_sources}
   cpu/kernels/cell_rows.cc
   cpu/kernels/dot_product.cc
   cpu/kernels/gate_matrix.cc
@@ -40,6 +59,7 @@ set(kernel_sources
   cpu/kernels/rnn_backward.cc
   cpu/kernels/rnn_forward.cc
   cpu/kernels/rows.cc
+  cpu/kernels/sparse_product.cc
   cpu/kernels/table.cc
 )
 
@@ -52,6 +72,9 @@ function(add_isa name vector_bytes registers)
   string(TOUPPER ${name} upper_name)
   set_property(SOURCE cpu/isa.cc APPEND PROPERTY COMPILE_DEFINITIONS RECURRA_HAS_${upper_name})
   add_library(recurra_${name} OBJECT ${kernel_sources})
+  if(NOT DEFINED CMAKE_UNITY_BUILD)
+    set_target_properties(recurra_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  endif()
   target_link_libraries(recurra_${name} PRIVATE recurra_options)
   target_compile_definitions(recurra_${name} PRIVATE
     RECURRA_ISA=${name} RECURRA_VECTOR_BYTES=${vector_bytes} RECURRA_REGISTERS=${registers})

@@ -118,7 +118,7 @@ typedef struct recurra_rnnt_outputs {
   recurra_tensor losses; /* [B], in the inputs' type or the compute type */
   /* [B, T, U+1, RECURRA_RNNT_RESERVE_WIDTH], even for packed logits. Giving it makes the call a
    * training pass. Each utterance's part depends on that utterance alone, so it can be cut or
-   * joined along B. Nodes past a length are left unwritten. */
+   * joined along B. Nodes past a length hold nothing of use. */
   recurra_tensor reserve;
   /* [B, T, U+1]: the log-probabilities of reaching a node, and of finishing from it. Minus
    * infinity in the padding. */

@@ -5,6 +5,7 @@
 
 #include "core/arena.h"
 #include "core/rnn_backend.h"
+#include "core/transducer_backend.h"
 #include "cpu/rnn_plan.h"
 
 namespace recurra::cpu {
@@ -18,6 +19,8 @@ struct Kernels {
   int64_t (*rnn_workspace_bytes)(const RnnQuery&, const RnnPlan&);
   void (*rnn_forward)(const RnnForward&, const RnnPlan&, Arena);
   void (*rnn_backward)(const RnnBackward&, const RnnPlan&, Arena);
+
+  const TransducerBackend* transducer;
 };
 
 // Those that the context names, or else the default.

@@ -12,6 +12,12 @@ namespace recurra::cpu::RECURRA_ISA {
 template <class T>
 inline constexpr Dtype kDtype = sizeof(T) == 4 ? RECURRA_FLOAT32 : RECURRA_FLOAT64;
 
+// Calls `body` with a value of the type in which `dtype` is computed.
+template <class Body>
+auto with_compute_type(Dtype dtype, const Body& body) {
+  return dtype == RECURRA_FLOAT64 ? body(double{}) : body(float{});
+}
+
 // Whether kernels can use the row where it is.
 template <class T>
 constexpr bool is_native(const RowView& row) {

@@ -1,6 +1,7 @@
 // This instruction set's entry points.
 #include "cpu/kernels.h"
 #include "cpu/kernels/rnn.h"
+#include "cpu/kernels/rows.h"
 #include "cpu/kernels/simd.h"
 
 #define RECURRA_QUOTE(name) #name
@@ -25,12 +26,6 @@ double multiply_add_burst() {
   return 2.0 * kRounds * kLanes<float> * total[0];
 }
 
-// Calls `body` with a value of the type in which `dtype` is computed.
-template <class Body>
-auto with_compute_type(Dtype dtype, const Body& body) {
-  return dtype == RECURRA_FLOAT64 ? body(double{}) : body(float{});
-}
-
 int64_t rnn_workspace_bytes(const RnnQuery& query, const RnnPlan& plan) {
   return with_compute_type(query.network.dtype, [&]<class T>(T) {
     return query.pass == RECURRA_PASS_BACKWARD ? BackwardPass<T>::workspace_bytes(query, plan)
@@ -45,6 +40,8 @@ void run_rnn(const Problem& problem, const RnnPlan& plan, Arena arena) {
 
 }  // namespace
 
+extern const TransducerBackend kTransducer;
+
 extern constinit const Kernels kKernels{
     .name = RECURRA_NAME_OF(RECURRA_ISA),
     .vector_bytes = kVectorBytes,
@@ -52,6 +49,7 @@ extern constinit const Kernels kKernels{
     .rnn_workspace_bytes = rnn_workspace_bytes,
     .rnn_forward = run_rnn<ForwardPass, RnnForward>,
     .rnn_backward = run_rnn<BackwardPass, RnnBackward>,
+    .transducer = &kTransducer,
 };
 
 }  // namespace recurra::cpu::RECURRA_ISA
