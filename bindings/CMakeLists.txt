@@ -11,7 +11,8 @@ nanobind_add_module(
   python/module.cc
   python/rnn.cc
   python/rnn_network.cc
-  python/torch_tensor.cc)
+  python/torch_tensor.cc
+  python/transducer.cc)
 target_link_libraries(_core PRIVATE recurra)
 target_compile_options(_core PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")

@@ -8,6 +8,7 @@ NB_MODULE(_core, module) {
   recurra::python::bind_rnn(module);
   recurra::python::bind_rnn_network(module);
   recurra::python::bind_torch_tensor(module);
+  recurra::python::bind_transducer(module);
 #ifdef RECURRA_XLA
   recurra::python::bind_xla(module);
 #endif

@@ -13,6 +13,7 @@ void bind_machine(nb::module_& module);
 void bind_rnn(nb::module_& module);
 void bind_rnn_network(nb::module_& module);
 void bind_torch_tensor(nb::module_& module);
+void bind_transducer(nb::module_& module);
 void bind_xla(nb::module_& module);
 
 }  // namespace recurra::python

@@ -1,0 +1,1 @@
+"""The transducer: its joint, its losses, and greedy decoding."""
