@@ -1,5 +1,5 @@
 """The suites that `recurra bench` offers. The first is the default."""
 
-from recurra.bench import rnn
+from recurra.bench import rnn, transducer
 
-SUITES = {suite.name: suite for suite in [rnn.SUITE, rnn.JAX_SUITE]}
+SUITES = {suite.name: suite for suite in [rnn.SUITE, rnn.JAX_SUITE, transducer.SUITE]}
