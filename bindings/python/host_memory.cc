@@ -38,14 +38,16 @@ Block aligned_block(void* allocation, size_t bytes, size_t alignment) {
 // The room for aligning to a huge page is never touched, so it takes only addresses.
 size_t mapping_slack(size_t bytes) { return bytes >= kHugePage ? kHugePage : kCacheLine; }
 
-Block map_block(size_t bytes) {
+Block map_block(size_t bytes, Use use) {
   if (bytes > PTRDIFF_MAX) fail_to_allocate(bytes);
   const size_t slack = mapping_slack(bytes);
   void* pages =
       mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) fail_to_allocate(bytes);
   const Block block = aligned_block(pages, bytes, slack);
-  if (slack == kHugePage) madvise(block.data, bytes, MADV_HUGEPAGE);  // Only a hint.
+  // Small pages are affordable only in a block that the pool will keep, where each faults once.
+  const bool small_pages = use == Use::kSparseResult && bytes <= kMostIdleBytes;
+  if (slack == kHugePage) madvise(block.data, bytes, small_pages ? MADV_NOHUGEPAGE : MADV_HUGEPAGE);
   return block;
 }
 
@@ -125,7 +127,7 @@ class Pool {
 Block allocate(size_t bytes, Use use) {
   if (bytes >= kSmallestPooled) {
     const std::optional<Block> idle = Pool::instance().take(bytes, use);
-    return idle ? *idle : map_block(bytes);
+    return idle ? *idle : map_block(bytes, use);
   }
   // Aligning by hand keeps malloc's per-thread fast path, which aligned_alloc does not take.
   void* allocation = std::malloc(bytes + kCacheLine);

@@ -11,8 +11,11 @@ namespace recurra::python {
 // Owns uninitialised memory aligned to 64 bytes. Neither end of its life needs the GIL.
 class HostMemory {
  public:
-  // A workspace is freed when its call ends, so it can take a far larger block than it needs.
-  enum class Use { kResult, kWorkspace };
+  enum class Use {
+    kResult,
+    kSparseResult,  // Rows here and there stay unwritten, and huge pages would make them resident.
+    kWorkspace,     // Freed when its call ends, so it can take a far larger block than it needs.
+  };
 
   explicit HostMemory(size_t bytes, Use use = Use::kResult);
   HostMemory(const HostMemory&) = delete;

@@ -158,7 +158,8 @@ class Call {
     reserve.dtype = compute_type(desc().dtype);
     reserve.shape[0] = desc().num_layers;
     check(recurra_rnn_reserve_width(&desc(), &reserve.shape[reserve.rank - 1]));
-    return allocate(reserve);
+    using enum HostMemory::Use;
+    return allocate(reserve, is_present(inputs_.lengths) ? kSparseResult : kResult);
   }
 
   // For the tensor at `index` in the flat tuple.

@@ -8,7 +8,6 @@
 
 #include "descriptor.h"
 #include "errors.h"
-#include "host_memory.h"
 
 namespace recurra::python {
 namespace {
@@ -78,8 +77,9 @@ struct HostTensor {
   HostMemory memory;
 };
 
-ManagedTensor* allocate_on_host(const recurra_tensor& descriptor, size_t bytes) {
-  auto* host = new HostTensor{{}, descriptor, HostMemory(bytes)};
+ManagedTensor* allocate_on_host(const recurra_tensor& descriptor, size_t bytes,
+                                HostMemory::Use use) {
+  auto* host = new HostTensor{{}, descriptor, HostMemory(bytes, use)};
   host->descriptor.data = host->memory.data();
   host->managed = {
       .version = {1, 0},
@@ -118,10 +118,10 @@ recurra_tensor describe(nb::handle tensor, const char* name) {
   return result;
 }
 
-nb::object allocate(recurra_tensor& descriptor) {
+nb::object allocate(recurra_tensor& descriptor, HostMemory::Use use) {
   const size_t bytes = lay_out_densely(descriptor);
   ManagedTensor* managed = descriptor.device.type == RECURRA_CPU
-                               ? allocate_on_host(descriptor, bytes)
+                               ? allocate_on_host(descriptor, bytes, use)
                                : allocate_on_device(descriptor);
   descriptor.data = static_cast<char*>(managed->tensor.data) + managed->tensor.byte_offset;
   void* object = nullptr;

@@ -2,6 +2,7 @@
 // PyTorch header and a tensor costs no capsule. Python calls `use_torch` once before any of this.
 #pragma once
 
+#include "host_memory.h"
 #include "module.h"
 #include "recurra/base.h"
 
@@ -13,6 +14,6 @@ recurra_tensor describe(nb::handle tensor, const char* name);
 
 // Makes an uninitialised row-major tensor of the descriptor's type, device and shape, and fills in
 // the descriptor's data and strides.
-nb::object allocate(recurra_tensor& descriptor);
+nb::object allocate(recurra_tensor& descriptor, HostMemory::Use use = HostMemory::Use::kResult);
 
 }  // namespace recurra::python
