@@ -123,15 +123,17 @@ void share_out(RnnPlan& plan, const RnnQuery& query, const CostModel& model) {
   }
 }
 
-// Packing costs about as much as multiplying a dozen rows. Forward without it, each sum ends with a
-// reduction across a vector, which matters less the longer the sum.
+// Packing costs about as much as multiplying a dozen rows. Backward without it, each pass over the
+// weights is a little slower. Forward, each sum ends with a reduction across a vector, which
+// matters less the longer the sum.
 bool reads_weights_in_place(const RnnQuery& query, int groups) {
   if (query.context.cpu_plan.weights != RECURRA_WEIGHTS_AUTO) {
     return query.context.cpu_plan.weights == RECURRA_WEIGHTS_IN_PLACE;
   }
   const int64_t rows = query.shape.rows / groups;
-  if (query.pass == RECURRA_PASS_BACKWARD) return rows <= 12;
-  return rows <= 8 + std::min(query.network.state_size(), query.network.widest_input()) / 16;
+  if (query.pass == RECURRA_PASS_BACKWARD)
+    return rows <= (query.shape.steps > 1 ? 12 : kBundleSize);
+  return rows <= 4 + std::min(query.network.state_size(), query.network.widest_input()) / 32;
 }
 
 }  // namespace
