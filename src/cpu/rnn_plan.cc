@@ -133,7 +133,7 @@ bool reads_weights_in_place(const RnnQuery& query, int groups) {
   const int64_t rows = query.shape.rows / groups;
   if (query.pass == RECURRA_PASS_BACKWARD)
     return rows <= (query.shape.steps > 1 ? 12 : kBundleSize);
-  return rows <= 4 + std::min(query.network.state_size(), query.network.widest_input()) / 32;
+  return rows <= 4 + std::max(query.network.state_size(), query.network.widest_input()) / 32;
 }
 
 }  // namespace

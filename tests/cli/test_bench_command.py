@@ -3,10 +3,12 @@
 import json
 import subprocess
 import sys
+from random import Random
 from statistics import geometric_mean
 
 import pytest
 from recurra.bench.rnn import SUITE
+from recurra.bench.rnn.cases import GATES
 from recurra.cli import main
 
 pytest.importorskip("torch")
@@ -101,3 +103,17 @@ def test_bad_options_are_refused_before_any_timing(arguments, message, capsys):
         main(["bench", *arguments.split()])
     assert exit_info.value.code == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_sweep_repeats_from_its_seed_and_spans_its_ranges():
+    def draw(seed):
+        random = Random(seed)
+        return [SUITE.draw_case(random) for _ in range(400)]
+
+    cases = draw(1)
+    assert cases == draw(1) != draw(2)
+    assert {case.cell for case in cases} == set(GATES)
+    assert any(case.hidden % 2 for case in cases) and any(case.ragged for case in cases)
+    for size, low, high in (("hidden", 10, 1500), ("batch", 1, 400), ("time", 1, 3000)):
+        values = [getattr(case, size) for case in cases]
+        assert min(values) <= low and max(values) >= high

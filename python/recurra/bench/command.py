@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from importlib.util import find_spec
 from pathlib import Path
+from random import Random
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -18,6 +19,8 @@ from recurra.bench.runner import Request, run
 from recurra.bench.suite import MODES, Case, Contender, Suite
 from recurra.bench.tables import print_results
 from recurra.bench.worker import JobError
+
+MOST_SWEEP_CASES = 10_000
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -32,6 +35,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a shape of your own, such as cell=lstm,input=80,hidden=256,time=100,batch=8; "
         "--list shows the other keys",
     )
+    add("--sweep", type=int, default=0, metavar="N", help="time N shapes drawn at random")
+    add("--seed", type=int, default=0, help="of the sweep (default: 0)")
     add("--peers", nargs="+", metavar="NAME", help="peers, or none (default: all installed)")
     add("--modes", nargs="+", choices=MODES, default=MODES, help="default: both")
     add(
@@ -91,7 +96,7 @@ def _request(suite: Suite, options: Namespace) -> Request:
         raise ValueError(f"--threads must be from 1 to {machine.cpu_count()}, the number of CPUs")
     if not 0 < options.budget < math.inf:
         raise ValueError("--budget must be a positive number of seconds")
-    cases = _select_cases(suite, options.cases, options.shape)
+    cases = _select_cases(suite, options.cases, _own_cases(suite, options))
     cases = [case for case in cases if set(case.modes) & set(options.modes)]
     if not cases:
         raise ValueError(f"none of these cases is timed in {options.modes[0]}")
@@ -110,15 +115,27 @@ def _default_threads() -> list[int]:
     return counts
 
 
-def _select_cases(suite: Suite, patterns: Sequence[str], shapes: Sequence[str]) -> list[Case]:
-    if not patterns and not shapes:
+def _own_cases(suite: Suite, options: Namespace) -> list[Case]:
+    cases = [suite.parse_shape(shape) for shape in options.shape]
+    if not 0 <= options.sweep <= MOST_SWEEP_CASES:
+        raise ValueError(f"--sweep must be from 1 to {MOST_SWEEP_CASES}")
+    if options.sweep:
+        if suite.draw_case is None:
+            raise ValueError(f"the {suite.name} suite has no sweep")
+        random = Random(options.seed)
+        cases += [suite.draw_case(random) for _ in range(options.sweep)]
+    return cases
+
+
+def _select_cases(suite: Suite, patterns: Sequence[str], own: Sequence[Case]) -> list[Case]:
+    if not patterns and not own:
         return list(suite.cases)
     for pattern in patterns:
         if not any(fnmatchcase(case.name, pattern) for case in suite.cases):
             names = ", ".join(case.name for case in suite.cases)
             raise ValueError(f"no case matches {pattern!r}; choose from {names}")
     chosen = [case for case in suite.cases if any(fnmatchcase(case.name, p) for p in patterns)]
-    return chosen + [suite.parse_shape(shape) for shape in shapes]
+    return [*chosen, *own]
 
 
 def _select_peers(suite: Suite, names: Sequence[str] | None) -> list[Contender]:

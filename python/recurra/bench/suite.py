@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from importlib.util import find_spec
+from random import Random
 from typing import Any, Literal, NamedTuple, Protocol
 
 from numpy.typing import NDArray
@@ -93,3 +94,5 @@ class Suite:
     peers: Sequence[Contender]
     describe_plan: Callable[[Any, Mode, int], str] | None = None
     """Our plan for a case, a mode and a thread count."""
+    draw_case: Callable[[Random], Case] | None = None
+    """Draws one shape of a sweep."""

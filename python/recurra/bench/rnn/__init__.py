@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from recurra.bench.rnn.cases import CASES, parse_shape
+from recurra.bench.rnn.cases import CASES, draw_case, parse_shape
 from recurra.bench.rnn.plan import describe_plan
 from recurra.bench.rnn.problem import make_problem
 from recurra.bench.rnn.reference import reference
@@ -33,6 +33,7 @@ SUITE = Suite(
     ours=RECURRA,
     peers=[TORCH, ONNXRUNTIME, OPENVINO, JAX],
     describe_plan=describe_plan,
+    draw_case=draw_case,
 )
 
 JAX_SUITE = replace(

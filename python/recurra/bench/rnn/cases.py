@@ -1,6 +1,8 @@
 """Shapes of recurrent layers, modelled on real networks."""
 
+import math
 from dataclasses import dataclass
+from random import Random
 
 import numpy as np
 
@@ -9,6 +11,8 @@ from recurra.bench.suite import MODES, Array, Mode
 
 GATES = {"lstm": 4, "gru": 3, "tanh": 1, "relu": 1}
 SIZES = ("input", "hidden", "layers", "directions", "time", "batch")
+MOST_SWEEP_WORK = 4e9
+"""In a forward pass, where a step costs as much as four rows or more: tens of milliseconds."""
 
 
 @dataclass(frozen=True)
@@ -116,3 +120,22 @@ def parse_shape(text: str) -> RnnCase:
             f"this machine has {machine.memory_bytes() / 1e9:.0f} GB"
         )
     return case
+
+
+def draw_case(random: Random) -> RnnCase:
+    """A shape whose sizes are log-uniform. Half of the hidden sizes are round, as in most models."""
+
+    def size(least: int, most: int) -> int:
+        return round(least * math.pow(most / least, random.random()))
+
+    while True:
+        cell = random.choice(["lstm", "lstm", "lstm", "gru", "gru", "tanh", "relu"])
+        unit = random.choice([1, 32])
+        hidden = math.ceil(size(8, 2048) / unit) * unit
+        width, time, batch = size(1, 1024), size(1, 4000), size(1, 512)
+        layers, directions = random.choice([1, 1, 2, 3]), random.choice([1, 1, 2])
+        ragged = batch > 1 and random.random() < 0.25
+        name = f"{cell}-i{width}-h{hidden}-{layers}x{directions}-t{time}-b{batch}" + "-r" * ragged
+        case = RnnCase(name, cell, width, hidden, layers, directions, time, batch, ragged)
+        if case.flops("inference") * max(4 / batch, 1) <= MOST_SWEEP_WORK:
+            return case
