@@ -123,7 +123,7 @@ def parse_shape(text: str) -> RnnCase:
 
 
 def draw_case(random: Random) -> RnnCase:
-    """A shape whose sizes are log-uniform. Half of the hidden sizes are round, as in most models."""
+    """A shape of log-uniform sizes. Half of the hidden sizes are round, as in most models."""
 
     def size(least: int, most: int) -> int:
         return round(least * math.pow(most / least, random.random()))
