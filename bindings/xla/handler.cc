@@ -4,7 +4,8 @@
 //   batch_axes           the batch axis of each, or -1 where all sequences share the tensor
 //   group_rank           the leading axes that every buffer has besides its own. The operation runs
 //                        once for each index into them; an operand's may be 1, to broadcast.
-//   has_peers            whether other devices run this program too
+//   devices              how many run this program
+//   local_devices        how many of those one process has
 #include "handler.h"
 
 #include <algorithm>
@@ -138,7 +139,7 @@ class Call {
     } catch (const Refusal& refusal) {
       const bool is_bad_data =
           refusal.status() == RECURRA_BAD_VALUE && platform_.device().type == RECURRA_CPU;
-      if (!is_bad_data || attributes_.integer("has_peers") == 0) throw;
+      if (!is_bad_data || attributes_.integer("devices") == 1) throw;
       return false;
     }
   }
@@ -200,7 +201,9 @@ ffi::Error run(ffi::RemainingArgs operands, ffi::RemainingRets results, ffi::Dic
 
 ffi::Error run_on_host(ffi::RemainingArgs operands, ffi::RemainingRets results,
                        ffi::Dictionary attributes, ffi::ThreadPool pool) {
-  HostPlatform platform(pool.num_threads());
+  const ffi::ErrorOr<int64_t> local_devices = attributes.get<int64_t>("local_devices");
+  if (!local_devices.has_value()) return local_devices.error();
+  HostPlatform platform(pool.num_threads(), *local_devices);
   return run(operands, results, attributes, platform);
 }
 

@@ -14,9 +14,13 @@ namespace recurra::xla {
 
 class HostPlatform final : public Platform {
  public:
-  // `pool_threads` is the size of XLA's own pool, or 0 if it has none.
-  explicit HostPlatform(int64_t pool_threads)
-      : threads_(static_cast<int32_t>(std::min<int64_t>(pool_threads, recurra_cpu_threads()))) {}
+  // `pool_threads` is the size of XLA's own pool, or 0 if it has none. The host's devices run at the
+  // same time, so each takes a share of the threads.
+  HostPlatform(int64_t pool_threads, int64_t devices) {
+    int64_t threads = recurra_cpu_threads();
+    if (pool_threads > 0) threads = std::min(threads, pool_threads);
+    threads_ = static_cast<int32_t>(std::max<int64_t>(threads / std::max<int64_t>(devices, 1), 1));
+  }
 
   [[nodiscard]] recurra_device device() const override { return {RECURRA_CPU, 0}; }
   [[nodiscard]] recurra_context context() const override { return {.threads = threads_}; }

@@ -46,6 +46,7 @@ def _device_counts(context: mlir.LoweringRuleContext) -> tuple[int, int]:
 def _custom_call(
     context: mlir.LoweringRuleContext, operands: Sequence[Any], call: Call, **extra: Any
 ) -> Any:
+    devices = _device_counts(context)[0]
     tensors = (*call.operands, *call.results)
     batch_axes = [-1 if tensor.batch_axis is None else tensor.batch_axis for tensor in tensors]
     return jax.ffi.ffi_lowering(CUSTOM_CALL, extra_attributes=extra)(
@@ -56,7 +57,8 @@ def _custom_call(
         slots=np.array([tensor.slot for tensor in tensors], np.int64),
         batch_axes=np.array(batch_axes, np.int64),
         group_rank=call.group_rank,
-        has_peers=int(_device_counts(context)[0] > 1),
+        devices=devices,
+        local_devices=math.ceil(devices / jax.process_count()),
         **dict(call.attributes),
     )
 
