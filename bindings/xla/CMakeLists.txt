@@ -8,7 +8,7 @@ if(NOT EXISTS "${jaxlib_folder}/include/xla/ffi/api/ffi.h")
   return()
 endif()
 
-target_sources(_core PRIVATE handler.cc module.cc rnn.cc)
+target_sources(_core PRIVATE handler.cc module.cc rnn.cc rnnt.cc)
 target_include_directories(_core PRIVATE ..)
 target_include_directories(_core SYSTEM PRIVATE ${jaxlib_folder}/include)
 target_compile_definitions(_core PRIVATE RECURRA_XLA)

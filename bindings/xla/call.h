@@ -22,20 +22,26 @@ class Attributes {
 // Slot 2n holds tensor n and slot 2n + 1 its gradient. A slot that was not filled is absent.
 class Slots {
  public:
-  recurra_tensor& operator[](size_t slot) {
-    if (slot >= tensors_.size()) tensors_.resize(slot + 1);
-    return tensors_[slot];
+  // `tensor` must outlive this.
+  void fill(size_t slot, const recurra_tensor& tensor) {
+    if (slot >= tensors_.size()) tensors_.resize(slot + kGrowth);
+    tensors_[slot] = &tensor;
   }
 
-  [[nodiscard]] recurra_tensor value(size_t number) const { return get(2 * number); }
-  [[nodiscard]] recurra_tensor gradient(size_t number) const { return get((2 * number) + 1); }
+  [[nodiscard]] const recurra_tensor& value(size_t number) const { return get(2 * number); }
+  [[nodiscard]] const recurra_tensor& gradient(size_t number) const {
+    return get((2 * number) + 1);
+  }
 
  private:
-  [[nodiscard]] recurra_tensor get(size_t slot) const {
-    return slot < tensors_.size() ? tensors_[slot] : recurra_tensor{};
+  static constexpr size_t kGrowth = 64;  // One allocation serves most calls.
+  static constexpr recurra_tensor kAbsent{};
+
+  [[nodiscard]] const recurra_tensor& get(size_t slot) const {
+    return slot < tensors_.size() && tensors_[slot] != nullptr ? *tensors_[slot] : kAbsent;
   }
 
-  std::vector<recurra_tensor> tensors_;
+  std::vector<const recurra_tensor*> tensors_;
 };
 
 // Where a call runs. Nothing else in these bindings depends on the kind of device.
@@ -74,6 +80,7 @@ struct Operation {
 };
 
 extern const Operation kRnn;
+extern const Operation kRnnt;
 
 const Operation& operation_named(std::string_view name);
 

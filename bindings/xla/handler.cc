@@ -66,6 +66,11 @@ struct Buffer {
   [[nodiscard]] size_t part_bytes() const {
     return static_cast<size_t>(part.shape[0] * part.strides[0] * element_bytes());
   }
+  void narrow_to(int64_t sequence) {
+    part.shape[batch_axis] = 1;
+    part.data = static_cast<std::byte*>(part.data) +
+                (sequence * part.strides[batch_axis] * element_bytes());
+  }
 };
 
 class Call {
@@ -146,7 +151,7 @@ class Call {
 
   void run_group() const {
     Slots slots;
-    for (const Buffer& buffer : buffers_) slots[buffer.slot] = buffer.part;
+    for (const Buffer& buffer : buffers_) slots.fill(buffer.slot, buffer.part);
     if (!launch(slots)) run_sequences_alone();
   }
 
@@ -160,13 +165,10 @@ class Call {
     }
     for (int64_t sequence = 0; sequence < batch_size; ++sequence) {
       Slots slots;
-      for (const Buffer& buffer : buffers_) {
-        if (buffer.batch_axis < 0 && buffer.is_result) continue;
-        recurra_tensor& tensor = slots[buffer.slot] = buffer.part;
-        if (buffer.batch_axis < 0) continue;
-        tensor.shape[buffer.batch_axis] = 1;
-        tensor.data = static_cast<std::byte*>(tensor.data) +
-                      (sequence * tensor.strides[buffer.batch_axis] * buffer.element_bytes());
+      std::vector<Buffer> own = buffers_;
+      for (Buffer& buffer : own) {
+        if (buffer.batch_axis >= 0) buffer.narrow_to(sequence);
+        if (buffer.batch_axis >= 0 || !buffer.is_result) slots.fill(buffer.slot, buffer.part);
       }
       launch(slots);
     }

@@ -14,8 +14,8 @@ namespace recurra::xla {
 
 class HostPlatform final : public Platform {
  public:
-  // `pool_threads` is the size of XLA's own pool, or 0 if it has none. The host's devices run at the
-  // same time, so each takes a share of the threads.
+  // `pool_threads` is the size of XLA's own pool, or 0 if it has none. The host's devices run at
+  // the same time, so each takes a share of the threads.
   HostPlatform(int64_t pool_threads, int64_t devices) {
     int64_t threads = recurra_cpu_threads();
     if (pool_threads > 0) threads = std::min(threads, pool_threads);

@@ -4,6 +4,7 @@
 
 #include "call.h"
 #include "python/errors.h"
+#include "recurra/rnn.h"
 
 namespace recurra::xla {
 

@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <deque>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -41,6 +42,7 @@ using TracedTensor = std::tuple<size_t, std::string, std::string, std::vector<in
 int64_t check(std::string_view operation, const nb::dict& attributes,
               const std::vector<TracedTensor>& tensors) {
   static double unread = 0;  // Views into flat weights need an address to start from.
+  std::deque<recurra_tensor> described;
   Slots slots;
   for (const auto& [slot, name, dtype, shape] : tensors) {
     const auto* type = std::ranges::find(kElementTypes, dtype, &ElementType::name);
@@ -48,8 +50,8 @@ int64_t check(std::string_view operation, const nb::dict& attributes,
       throw Refusal(RECURRA_BAD_TYPE, std::string(name).append(" is ").append(dtype).append(
                                           ", a type that no kernel takes"));
     }
-    slots[slot] =
-        recurra_dense_tensor(&unread, type->ours, static_cast<int32_t>(shape.size()), shape.data());
+    slots.fill(slot, described.emplace_back(recurra_dense_tensor(
+                         &unread, type->ours, static_cast<int32_t>(shape.size()), shape.data())));
   }
   return operation_named(operation).check(TracedAttributes(attributes), slots);
 }
@@ -64,6 +66,7 @@ nb::dict handlers() {
 
 const Operation& operation_named(std::string_view name) {
   if (name == "rnn") return kRnn;
+  if (name == "rnnt") return kRnnt;
   throw Refusal(RECURRA_UNSUPPORTED, "there is no operation named " + std::string(name));
 }
 

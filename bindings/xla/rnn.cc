@@ -88,11 +88,12 @@ class Problem {
   }
 
  private:
+  using Side = decltype(&Slots::value);
+
   [[nodiscard]] bool is_flat() const { return slots_.value(kFlatWeights).dtype != RECURRA_ABSENT; }
 
   // The weights, or their gradients.
-  [[nodiscard]] std::vector<recurra_rnn_weights> weights(recurra_tensor (Slots::*side)(size_t)
-                                                             const) const {
+  [[nodiscard]] std::vector<recurra_rnn_weights> weights(Side side) const {
     const int64_t directions = desc_.direction == RECURRA_BIDIRECTIONAL ? 2 : 1;
     std::vector<recurra_rnn_weights> entries(desc_.num_layers * directions);
     const auto get = std::bind_front(side, &slots_);

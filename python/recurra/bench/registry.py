@@ -2,4 +2,7 @@
 
 from recurra.bench import rnn, transducer
 
-SUITES = {suite.name: suite for suite in [rnn.SUITE, rnn.JAX_SUITE, transducer.SUITE]}
+SUITES = {
+    suite.name: suite
+    for suite in [rnn.SUITE, rnn.JAX_SUITE, transducer.SUITE, transducer.JAX_SUITE]
+}

@@ -14,6 +14,7 @@ from recurra.jax._flat import (
     unpack_weights,
 )
 from recurra.jax._params import apply, init_params
+from recurra.jax._transducer import joint_rnnt_loss, rnnt_loss
 
 __all__ = [
     "apply",
@@ -23,8 +24,10 @@ __all__ = [
     "init_lstm_weight",
     "init_params",
     "init_weight",
+    "joint_rnnt_loss",
     "lstm",
     "rnn",
+    "rnnt_loss",
     "swap_lstm_gates",
     "unpack_lstm_weights",
     "unpack_weights",

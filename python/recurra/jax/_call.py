@@ -62,6 +62,8 @@ class Call:
     operands: tuple[Tensor, ...]
     """The first has a batch axis."""
     results: tuple[Tensor, ...]
+    required: tuple[Tensor, ...]
+    """The results that the kernels write even if nobody wants them."""
     stage: Literal["forward", "tangent", "backward"] = "forward"
     group_rank: int = 0
     """Arrays have this many further axes in front, and the operation runs once for each index into

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import jax
@@ -27,6 +28,7 @@ class Output(NamedTuple):
     shape: Shape
     dtype: Any
     batch_axis: int
+    is_required: bool = False
 
 
 def compute_type(dtype: Any) -> Any:
@@ -105,15 +107,17 @@ class Operation:
 
     def run(self, outputs: Sequence[Output], reserve: Output) -> list[Array]:
         present = self._present()
+        results = tuple(
+            Tensor.of(n, output.batch_axis, output.shape, output.dtype)
+            for n, output in enumerate(outputs, RESERVE + 1)
+        )
         call = Call(
             self.name,
             tuple(self.attributes.items()),
             reserve=Tensor.of(RESERVE, reserve.batch_axis, reserve.shape, reserve.dtype),
             operands=tuple(Tensor.of(n, axis, x.shape, x.dtype) for n, _, x, axis in present),
-            results=tuple(
-                Tensor.of(n, output.batch_axis, output.shape, output.dtype)
-                for n, output in enumerate(outputs, RESERVE + 1)
-            ),
+            results=results,
+            required=tuple(compress(results, (output.is_required for output in outputs))),
         )
         return _bind_on_shards(call, [value for _, _, value, _ in present])
 

@@ -129,6 +129,7 @@ def _drop_unused(used: list[bool], equation: JaxprEqn) -> tuple[list[bool], Jaxp
     if not any(used):
         return [False] * len(equation.invars), None
     call = equation.params["call"]
+    used = [is_used or t in call.required for is_used, t in zip(used, call.results, strict=True)]
     return [True] * len(equation.invars), equation.replace(
         outvars=list(compress(equation.outvars, used)),
         params={"call": replace(call, results=tuple(compress(call.results, used)))},

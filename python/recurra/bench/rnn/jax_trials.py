@@ -16,6 +16,12 @@ Infer = Callable[[Arrays, jax.Array, Arrays, jax.Array | None], Arrays]
 """From the weights, x, the states and what marks the padding, gives y and the final states."""
 
 
+def start_jax(threads: int) -> None:
+    os.environ["PJRT_NPROC"] = str(threads)  # XLA sizes its pools from this when it starts.
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
 def jitted_trial(
     infer: Infer,
     problem: RnnProblem,
@@ -25,9 +31,7 @@ def jitted_trial(
     arrange: Callable[[Array], Array] = np.asarray,
 ) -> Trial:
     """`arrange` takes a weight to the layout that `infer` expects, and back."""
-    os.environ["PJRT_NPROC"] = str(threads)  # XLA sizes its pools from this when it starts.
-    jax.config.update("jax_platforms", "cpu")
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    start_jax(threads)
     weights = {name: arrange(weight) for name, weight in problem.weights.items()}
     arguments = [weights, problem.x, problem.states, padding]
     arguments = jax.device_put(arguments if mode == "inference" else [*arguments, problem.dy])

@@ -1,5 +1,8 @@
-"""The transducer, through `recurra.torch`, in float32 on the CPU."""
+"""The transducer, through `recurra.torch` or `recurra.jax`, in float32 on the CPU."""
 
+from dataclasses import replace
+
+from recurra.bench.rnn import JAX_SUITE as RNN_JAX_SUITE
 from recurra.bench.suite import Contender, Suite
 from recurra.bench.transducer.cases import CASES, parse_shape
 from recurra.bench.transducer.problem import make_problem
@@ -22,4 +25,12 @@ SUITE = Suite(
     reference=reference,
     ours=RECURRA,
     peers=[TORCH],
+)
+
+JAX_SUITE = replace(
+    SUITE,
+    name="jax-transducer",
+    cases=[case for case in CASES if case.operation in ("fused", "loss")],
+    ours=replace(RNN_JAX_SUITE.ours, module=f"{__name__}.with_recurra_jax"),
+    peers=[replace(RECURRA, name="recurra.torch", reports_memory=False)],
 )
