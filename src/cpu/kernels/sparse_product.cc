@@ -70,16 +70,7 @@ template <class T, int Width>
     T* out = product.out.from(row, column).first;
     V sums[Width];
     RECURRA_UNROLL
-    for (int line = 0; line < Width; ++line) {
-      __builtin_prefetch(out + line * kLine<T>, 1);
-      sums[line] = V(0);
-    }
-    if (product.left_stride == 1 && row + 1 < product.rows) {
-      RECURRA_UNROLL
-      for (int64_t k = 0; k < kMaskDepth; k += kLine<T>) {
-        __builtin_prefetch(left + product.left.stride + k);
-      }
-    }
+    for (V& sum : sums) sum = V(0);
     for (uint64_t mask = masks[row]; mask != 0; mask &= mask - 1) {
       const int64_t k = std::countr_zero(mask);
       const V factor(left[k * product.left_stride]);

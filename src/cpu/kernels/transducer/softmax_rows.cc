@@ -73,8 +73,8 @@ void fold_logits(const T* logits, const LogitRun& run, maths::Node<T>& node) {
 }
 
 template <class T>
-void logit_gradients(const T* logits, const LogitRun& run, const maths::Node<T>& node, T scale,
-                     T* grad) {
+[[gnu::flatten]] void logit_gradients(const T* logits, const LogitRun& run,
+                                      const maths::Node<T>& node, T scale, T* grad) {
   using V = Line<T>;
   const int64_t count = run.tokens.size();
   const V peak(node.peak);
