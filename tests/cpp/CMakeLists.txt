@@ -17,7 +17,10 @@ add_library(recurra_tester OBJECT
   rnn/call.cc
   rnn/case.cc
   rnn/reference.cc
-  rnn/tester.cc)
+  rnn/tester.cc
+  transducer/case.cc
+  transducer/reference.cc
+  transducer/tester.cc)
 target_include_directories(recurra_tester PUBLIC .)
 target_link_libraries(recurra_tester PUBLIC recurra)
 target_compile_options(recurra_tester
@@ -35,7 +38,10 @@ if(TARGET GTest::gtest_main)
     rnn/reference_test.cc
     rnn/refusals_test.cc
     rnn/shapes_test.cc
-    rnn/sizes_test.cc)
+    rnn/sizes_test.cc
+    transducer/decoder_test.cc
+    transducer/refusals_test.cc
+    transducer/values_test.cc)
   target_link_libraries(recurra_tests PRIVATE recurra_tester GTest::gtest_main OpenMP::OpenMP_CXX)
   target_compile_options(recurra_tests PRIVATE -O0)
   target_compile_definitions(recurra_tests PRIVATE RECURRA_PROJECT_VERSION="${PROJECT_VERSION}")
