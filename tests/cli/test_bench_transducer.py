@@ -26,6 +26,12 @@ def test_contenders_match_the_reference(operation):
                 assert jobs.check(trial.read(trial.run()), expected) < 1e-4
 
 
+def test_decoding_emits_about_as_many_tokens_as_labels():
+    case = parse_shape("operation=decode,batch=4,frames=200,labels=50,width=32,vocabulary=40")
+    counts = (SUITE.make_problem(case).constants["tokens"] > 0).sum(1)
+    assert abs(counts - case.lengths()[1]).max() <= 6
+
+
 def test_listed_cases_can_be_given_as_shapes():
     assert [parse_shape(f"{case},name={case.name}") for case in SUITE.cases] == list(SUITE.cases)
 

@@ -98,8 +98,8 @@ def parse_shape(text: str) -> TransducerCase:
         operation,
         *(int(values[key]) for key in SIZES),
     )
-    if case.vocabulary < 2:
-        raise ValueError("--shape needs a vocabulary of 2 or more, counting the blank")
+    if min(case.width, case.vocabulary) < 2:
+        raise ValueError("--shape needs a width and a vocabulary of 2 or more")
     if case.least_bytes() > machine.memory_bytes():
         raise ValueError(f"--shape needs {case.least_bytes() // 10**9:,} GB, more than there is")
     return case

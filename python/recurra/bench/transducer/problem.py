@@ -56,12 +56,13 @@ def make_problem(case: TransducerCase) -> TransducerProblem:
     elif case.operation == "decode":
         inputs["embedding"] = normal(case.vocabulary, case.width)
         inputs |= {name: weights(4 * case.width, case.width) for name in ("weight_ih", "weight_hh")}
-        # Scaled so that the predictor has as much say as the encoder.
         inputs["projection"] = 12 * weights(case.width, case.width)
-        _set_token_rate(inputs, case.labels / (case.labels + case.frames), random)
+        # The first feature is the encoder's alone, and moves only the blank's logit.
+        inputs["projection"][0] = inputs["weight"][:, 0] = 0
+        inputs["weight"][BLANK, 0], inputs["bias"][BLANK] = 1, -10
         constants["tokens"] = np.zeros((case.batch, case.frames * MAX_SYMBOLS_PER_FRAME), np.int64)
         for encoded, count, row in zip(inputs["encoded"], frames, constants["tokens"], strict=True):
-            tokens = _decode_without_close_calls(inputs, encoded[:count], random)
+            tokens = _speak(inputs, encoded[:count], case.labels / case.frames, random)
             row[: len(tokens)] = tokens
     else:
         constants["targets"] = random.integers(
@@ -81,43 +82,44 @@ def _predict(model: dict[str, Array], token: int, state: tuple[Array, ...]) -> t
     return h, c, model["projection"] @ h
 
 
-def _start(model: dict[str, Array]) -> tuple[Array, ...]:
-    return _predict(model, BLANK, (np.zeros_like(model["embedding"][0]),) * 3)
-
-
 def _logits(model: dict[str, Array], frame: Array, state: tuple[Array, ...]) -> Array:
     logits: Array = model["weight"] @ np.maximum(frame + state[2], 0) + model["bias"]
     return logits
 
 
-def _set_token_rate(model: dict[str, Array], share: float, random: np.random.Generator) -> None:
-    """Raises the blank's bias until about `share` of the choices are tokens."""
-    state, leads = _start(model), []
-    for frame in random.standard_normal((200, model["weight"].shape[1]), np.float32):
-        logits = _logits(model, frame, state)
-        token = 1 + int(logits[1:].argmax())
-        leads.append(logits[token] - logits[BLANK])
-        state = _predict(model, token, state)
-    model["bias"][BLANK] += np.quantile(leads, 1 - share)
-
-
-def _decode_without_close_calls(
-    model: dict[str, Array], encoded: Array, random: np.random.Generator
+def _speak(
+    model: dict[str, Array], encoded: Array, rate: float, random: np.random.Generator
 ) -> list[int]:
-    """Redraws any frame at which rounding could change a choice, and so all the later ones."""
+    """Decodes an utterance while steering its frames, so that each has `rate` tokens on average.
+
+    A frame is redrawn if rounding could change one of its choices, and so all the later ones.
+    """
     tokens: list[int] = []
-    state = _start(model)
-    for frame in encoded:
-        before, count = state, len(tokens)
-        while len(tokens) < count + MAX_SYMBOLS_PER_FRAME:
-            logits = _logits(model, frame, state)
-            token = int(logits.argmax())
-            if logits[token] - np.partition(logits, -2)[-2] < CLOSE_CALL:
-                frame[:] = random.standard_normal(len(frame))
-                state, tokens = before, tokens[:count]
-            elif token == BLANK:
-                break
-            else:
-                tokens.append(token)
-                state = _predict(model, token, state)
+    state = _predict(model, BLANK, (np.zeros_like(encoded[0]),) * 3)
+    for t, frame in enumerate(encoded):
+        is_due = len(tokens) < rate * t + random.normal()
+        while (found := _decode_frame(model, frame, state, is_due)) is None:
+            frame[:] = random.standard_normal(len(frame))
+        tokens += found[0]
+        state = found[1]
     return tokens
+
+
+def _decode_frame(
+    model: dict[str, Array], frame: Array, state: tuple[Array, ...], is_due: bool
+) -> tuple[list[int], tuple[Array, ...]] | None:
+    """Sets the blank's feature so that the first choice is a token if one is due, or else blank."""
+    frame[0] = 0
+    logits = _logits(model, frame, state)
+    frame[0] = logits[1:].max() - logits[BLANK] + (-0.01 if is_due else 1)
+    tokens: list[int] = []
+    while len(tokens) < MAX_SYMBOLS_PER_FRAME:
+        logits = _logits(model, frame, state)
+        token = int(logits.argmax())
+        if logits[token] - np.partition(logits, -2)[-2] < CLOSE_CALL:
+            return None
+        if token == BLANK:
+            break
+        tokens.append(token)
+        state = _predict(model, token, state)
+    return tokens, state
