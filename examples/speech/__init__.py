@@ -1,0 +1,1 @@
+"""Trains a speech recogniser on a folder of WAV files: `python -m examples.speech`."""
