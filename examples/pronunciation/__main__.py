@@ -1,10 +1,11 @@
-"""Trains a pronunciation model on the CMU Pronouncing Dictionary, and scores it on unseen words."""
+"""Trains a transducer on the CMU Pronouncing Dictionary, and scores it on unseen words."""
 
 import math
 import random
 from argparse import ArgumentParser
 from collections.abc import Iterator
 from itertools import islice
+from statistics import median
 
 import torch
 from rich import box
@@ -16,7 +17,7 @@ from examples.pronunciation import data, scoring, training
 from examples.pronunciation.model import Pronouncer
 
 SHOWN_WORDS = 8
-TIMED_STEPS = 30
+COMPARED_STEPS = 40
 
 
 def train_with_progress(
@@ -63,6 +64,23 @@ def show_scores(console: Console, model: Pronouncer, held_out: data.Lexicon, see
     )
 
 
+def show_comparison(console: Console, batches: list[data.Batch], seed: int) -> None:
+    ours, stock = training.compare(batches, seed)
+    table = Table("step", "loss with Recurra", "with torch.nn and torchaudio", box=box.SIMPLE_HEAD)
+    for step in sorted({0, *range(9, len(batches), 10)}):
+        table.add_row(str(step + 1), f"{ours.losses[step]:.4f}", f"{stock.losses[step]:.4f}")
+    console.print(table)
+    gap = max(abs(a / b - 1) for a, b in zip(ours.losses, stock.losses, strict=True))
+    console.print(f"From the same seed, the loss curves differ by at most {gap:.1e} of the loss.")
+    our_time, stock_time = median(ours.seconds), median(stock.seconds)
+    console.print(
+        f"Training step: [bold]{our_time * 1e3:.1f} ms[/] with Recurra, {stock_time * 1e3:.1f} ms "
+        f"with torch.nn and torchaudio ([bold]{stock_time / our_time:.2f}x[/])\n"
+        f"(median of {len(batches)} steps of {training.BATCH_SIZE} words, optimizer included, "
+        f"on {torch.get_num_threads()} threads)"
+    )
+
+
 def main() -> None:
     parser = ArgumentParser(prog="python -m examples.pronunciation", description=__doc__)
     parser.add_argument("--seconds", type=float, default=105, help="training time (default: 105)")
@@ -81,13 +99,7 @@ def main() -> None:
     steps = train_with_progress(console, model, batches, options.seconds)
     show_scores(console, model, held_out, options.seed)
 
-    timed_steps = min(TIMED_STEPS, steps + 1)
-    ours, stock = training.time_steps(list(islice(batches, timed_steps)))
-    console.print(
-        f"Training step: [bold]{ours * 1e3:.1f} ms[/] with Recurra, {stock * 1e3:.1f} ms with "
-        f"torch.nn ([bold]{stock / ours:.2f}x[/])\n(median of {timed_steps} steps of "
-        f"{training.BATCH_SIZE} words, optimizer included, on {torch.get_num_threads()} threads)"
-    )
+    show_comparison(console, list(islice(batches, min(COMPARED_STEPS, steps + 1))), options.seed)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,13 @@
-"""Trains for a given time, and times a training step."""
+"""Trains for a given time, and compares the first steps with stock PyTorch's."""
 
 from collections.abc import Callable, Iterator, Sequence
-from statistics import median
+from dataclasses import dataclass, field
 from time import perf_counter
 
 import torch
 
 from examples.pronunciation.data import Batch
-from examples.pronunciation.model import Pronouncer
+from examples.pronunciation.model import Pronouncer, StockPronouncer
 
 BATCH_SIZE = 128
 PEAK_LEARNING_RATE = 6e-3
@@ -50,18 +50,24 @@ def train(
     return steps
 
 
-def time_steps(batches: Sequence[Batch]) -> tuple[float, float]:
-    """The median seconds of a whole training step with Recurra, and with stock PyTorch.
+@dataclass
+class Run:
+    """Each step's loss, and its time with the optimizer's."""
 
-    The two models start from the same weights and take turns on the same batches.
-    """
-    ours, stock = Pronouncer(), Pronouncer(stock=True)
-    stock.load_state_dict(ours.state_dict())
-    times: dict[Trainer, list[float]] = {Trainer(ours): [], Trainer(stock): []}
-    for batch in batches:
-        for trainer, seconds in times.items():
+    losses: list[float] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+
+
+def compare(batches: Sequence[Batch], seed: int) -> tuple[Run, Run]:
+    """Trains with Recurra and with stock PyTorch, from one seed, by turns on the same batches."""
+    runs = {}
+    for model in (Pronouncer, StockPronouncer):
+        torch.manual_seed(seed)
+        runs[Trainer(model())] = Run()
+    for step, batch in enumerate(batches, 1):
+        for trainer, run in runs.items():
             start = perf_counter()
-            trainer.step(batch, PEAK_LEARNING_RATE)
-            seconds.append(perf_counter() - start)
-    our_seconds, stock_seconds = map(median, times.values())
-    return our_seconds, stock_seconds
+            run.losses.append(trainer.step(batch, PEAK_LEARNING_RATE * step / len(batches)))
+            run.seconds.append(perf_counter() - start)
+    ours, stock = runs.values()
+    return ours, stock
