@@ -9,14 +9,15 @@ namespace recurra::cpu {
 namespace {
 
 // Costs in cycles, and rates in bytes a cycle for one core. They need only rank the plans.
-constexpr double kWakeCycles = 6000;
+constexpr double kWakeCycles = 12000;
 constexpr double kThreadStartCycles = 1.5e6;  // with their cold caches
-constexpr double kBarrierCycles = 500;
+constexpr double kBarrierCycles = 700;
 constexpr double kSharedLineCycles = 12;  // for each line that another core wrote
 constexpr double kGateVectorCycles = 8;
 constexpr double kL1Rate = 64;
 constexpr double kL2Rate = 30;
 constexpr double kOuterRate = 16;
+constexpr double kSharedOuterRate = 128;  // for all cores together
 
 // Rows enough that a pass over weights which live beyond L2 is bound by arithmetic, and few enough
 // that their sums stay near the core. Both are multiples of every tile height in use.
@@ -46,8 +47,10 @@ class CostModel {
     const double recurrent = gate_rows * real(network_.state_size());
     const double hoisted = gate_rows * real(network_.widest_input());
     const double macs_per_cycle = 2 * lanes_;
+    const double outer_rate = std::min(kOuterRate, kSharedOuterRate / threads);
 
-    double step = std::max(sequences * recurrent / macs_per_cycle, sweep_cycles(recurrent));
+    double step =
+        std::max(sequences * recurrent / macs_per_cycle, sweep_cycles(recurrent, outer_rate));
     step += sequences * (backward_ ? 2 * hoisted + recurrent : hoisted) / macs_per_cycle;
     step += sequences * gate_rows / lanes_ * kGateVectorCycles;
     if (slices > 1) {
@@ -55,20 +58,21 @@ class CostModel {
       step += kBarrierCycles * std::log2(slices) + sequences * exchanged * element_ / kLineBytes *
                                                        kSharedLineCycles * (slices - 1) / slices;
     }
-    // Weights are read once a call, and each further group writes and adds a copy of their
-    // gradient.
-    const double passes = backward_ ? (groups > 1 ? 6 : 3) : 1;
-    const double layer = real(shape_.steps) * step + passes * sweep_cycles(recurrent + hoisted);
+    // Each group reads the weights and writes a packed copy. Backward also
+    // writes their gradient, and adds up the groups' gradients.
+    const double passes = 2 + (backward_ ? (groups > 1 ? 4 : 1) : 0);
+    const double layer =
+        real(shape_.steps) * step + passes * sweep_cycles(recurrent + hoisted, outer_rate);
     const int64_t turns = ceil_div(network_.directions() * groups * slices, threads);
     return real(network_.num_layers * turns) * layer + (threads > 1 ? kWakeCycles : 0);
   }
 
  private:
-  double sweep_cycles(double elements) const {
+  double sweep_cycles(double elements, double outer_rate) const {
     const double bytes = elements * element_;
     const double in_l1 = std::min(bytes, static_cast<double>(machine_.l1_bytes));
     const double in_l2 = std::min(bytes, static_cast<double>(machine_.l2_bytes));
-    return in_l1 / kL1Rate + (in_l2 - in_l1) / kL2Rate + (bytes - in_l2) / kOuterRate;
+    return in_l1 / kL1Rate + (in_l2 - in_l1) / kL2Rate + (bytes - in_l2) / outer_rate;
   }
 
   const Network& network_;

@@ -25,11 +25,10 @@ class BackwardMatrix {
     in_place_ = prefer_in_place && is_native<T>(source_.first) && columns_ % kLine<T> == 0;
   }
 
-  // Readies one of `parts` shares of some lines.
-  void prepare(Range lines, int part, int parts) const {
+  // Readies some lines for `apply`.
+  void prepare(Range lines) const {
     if (in_place_) return;
-    pack(source_, Range{0, store_.depth}.part(part, parts), elements_of<T>(lines, columns_),
-         store_.from(lines.begin));
+    pack(source_, {0, store_.depth}, elements_of<T>(lines, columns_), store_.from(lines.begin));
   }
 
   // `out` starts at the first of the lines.

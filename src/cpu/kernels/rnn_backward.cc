@@ -24,7 +24,8 @@ class Slice {
         direction_(lane / plan_.batch_groups),
         group_(lane % plan_.batch_groups),
         entry_(problem.entry(layer, direction_)),
-        weights_(space.weights[direction_].bind(problem, entry_, plan_.weights_in_place)),
+        weights_(space.weights[lane].bind(problem.inputs.weights[entry_], plan_.weights_in_place)),
+        gradients_(space.gradients[direction_].bind(problem.grad_weights(entry_))),
         lane_(space.lanes[lane]),
         cell_(CellRows<T>::of(network_)),
         input_(problem, layer, BackwardStack::input(problem, layer)),
@@ -40,16 +41,10 @@ class Slice {
         features_(input_.width, share),
         gates_(network_.gate_rows(), share) {}
 
-  // The batch groups share a slice's weights, and each prepares a part.
-  void prepare_weights() const {
-    if (grad_input_ && !network_.skips_input(layer_)) {
-      weights_.input.prepare(features_.lines, group_, plan_.batch_groups);
-    }
-    weights_.hidden.prepare(state_.lines, group_, plan_.batch_groups);
-    if (network_.projects()) weights_.projection.prepare(hidden_.lines, group_, plan_.batch_groups);
-  }
-
   void run() {
+    if (grad_input_ && !network_.skips_input(layer_)) weights_.input.prepare(features_.lines);
+    weights_.hidden.prepare(state_.lines);
+    if (network_.projects()) weights_.projection.prepare(hidden_.lines);
     space_.schedule.for_each_bundle(group_, network_.runs_backwards(direction_), own_.members,
                                     plan_.bundle_size, [&](const Bundle& bundle) { run(bundle); });
     if (!has_sums_) add_weight_gradients(0);
@@ -98,7 +93,7 @@ class Slice {
                       .grad_c = lane_.grad_c[member] + unit,
                       .grad_input = lane_.grad_input_sums[row] + unit,
                       .grad_hidden = lane_.grad_hidden_sums[row] + unit,
-                      .unprojected = weights_.grad_hr ? lane_.unprojected[row] + unit : nullptr,
+                      .unprojected = gradients_.hr ? lane_.unprojected[row] + unit : nullptr,
                       .units = hidden_.units.size()});
     }
     share_.crew.meet();
@@ -188,17 +183,17 @@ class Slice {
       for (int64_t row = 0; row < rows; ++row) panels.put_row(row, operand(row), width);
       gradient.add_product(group_, own_rows, grad, panels.view(), rows, has_sums_);
     };
-    add(weights_.grad_hh, lane_.grad_hidden_sums, gates_.units, network_.state_size(),
+    add(gradients_.hh, lane_.grad_hidden_sums, gates_.units, network_.state_size(),
         [&](int64_t row) { return own_.previous[row]; });
-    add(weights_.grad_ih, lane_.grad_input_sums, gates_.units, input_.width,
+    add(gradients_.ih, lane_.grad_input_sums, gates_.units, input_.width,
         [&](int64_t row) { return input_.row(own_.places[row], own_.spare_row); });
-    add(weights_.grad_hr, lane_.grad_projected, state_.units, network_.hidden_size,
+    add(gradients_.hr, lane_.grad_projected, state_.units, network_.hidden_size,
         [&](int64_t row) { return lane_.unprojected[row]; });
-    if (weights_.grad_bias_ih) {
-      weights_.grad_bias_ih.add_rows(group_, gates_.lines, lane_.grad_input_sums, rows, has_sums_);
+    if (gradients_.bias_ih) {
+      gradients_.bias_ih.add_rows(group_, gates_.lines, lane_.grad_input_sums, rows, has_sums_);
     }
-    if (weights_.grad_bias_hh) {
-      weights_.grad_bias_hh.add_rows(group_, gates_.lines, lane_.grad_hidden_sums, rows, has_sums_);
+    if (gradients_.bias_hh) {
+      gradients_.bias_hh.add_rows(group_, gates_.lines, lane_.grad_hidden_sums, rows, has_sums_);
     }
     has_sums_ = true;
   }
@@ -214,6 +209,7 @@ class Slice {
   int group_;
   int64_t entry_;
   Weights<T> weights_;
+  Gradients<T> gradients_;
   LaneBuffers<T> lane_;
   CellRows<T> cell_;
   LayerInput input_;
@@ -266,15 +262,15 @@ void BackwardPass<T>::run(const RnnBackward& problem, const RnnPlan& plan, Arena
     Assignment share(plan, worker);
     const backward::WorkerBuffers<T> own = space.workers[worker.index];
     for (int64_t layer = problem.network.num_layers - 1; layer >= lowest_layer; --layer) {
-      run_layer(plan, worker, share, [&](int lane) {
-        return backward::Slice<T>(problem, space, own, share, layer, lane,
-                                  layer > lowest_layer || wants_grad_input);
+      const bool feeds_below = layer > lowest_layer || wants_grad_input;
+      share.for_each_lane([&](int lane) {
+        backward::Slice<T>(problem, space, own, share, layer, lane, feeds_below).run();
       });
       worker.everyone.meet();
       for (int direction = 0; direction < plan.directions; ++direction) {
-        space.weights[direction]
-            .bind(problem, problem.entry(layer, direction), false)
-            .finish_gradients(worker);
+        space.gradients[direction]
+            .bind(problem.grad_weights(problem.entry(layer, direction)))
+            .finish(worker);
       }
       if (layer > lowest_layer) worker.everyone.meet();
     }

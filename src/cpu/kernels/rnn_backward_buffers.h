@@ -9,40 +9,49 @@
 
 namespace recurra::cpu::RECURRA_ISA::backward {
 
-// One for each direction.
+// One for each lane.
 template <class T>
 struct Weights {
   BackwardMatrix<T> input, hidden, projection;
-  WeightGradient<T> grad_ih, grad_hh, grad_hr, grad_bias_ih, grad_bias_hh;
 
-  Weights(Arena& arena, const PassSizes& sizes)
-      : Weights(arena, sizes.network, sizes.plan.batch_groups) {}
-  Weights(Arena& arena, const Network& net, int groups)
+  Weights(Arena& arena, const Network& net)
       : input(arena, net.gate_rows(), net.widest_input()),
         hidden(arena, net.gate_rows(), net.state_size()),
-        projection(arena, net.projection_size, net.hidden_size),
-        grad_ih(arena, net.gate_rows(), net.widest_input(), groups, net.dtype),
-        grad_hh(arena, net.gate_rows(), net.state_size(), groups, net.dtype),
-        grad_hr(arena, net.projection_size, net.hidden_size, groups, net.dtype),
-        grad_bias_ih(arena, 1, net.gate_rows(), groups, net.dtype),
-        grad_bias_hh(arena, 1, net.gate_rows(), groups, net.dtype) {}
+        projection(arena, net.projection_size, net.hidden_size) {}
 
-  Weights& bind(const RnnBackward& problem, int64_t entry, bool in_place) {
-    const recurra_rnn_weights& source = problem.inputs.weights[entry];
+  Weights& bind(const recurra_rnn_weights& source, bool in_place) {
     input.bind(source.weight_ih, in_place);
     hidden.bind(source.weight_hh, in_place);
     projection.bind(source.weight_hr, in_place);
-    const recurra_rnn_weights& target = problem.grad_weights(entry);
-    grad_ih.bind(target.weight_ih);
-    grad_hh.bind(target.weight_hh);
-    grad_hr.bind(target.weight_hr);
-    grad_bias_ih.bind(target.bias_ih);
-    grad_bias_hh.bind(target.bias_hh);
+    return *this;
+  }
+};
+
+// One for each direction.
+template <class T>
+struct Gradients {
+  WeightGradient<T> ih, hh, hr, bias_ih, bias_hh;
+
+  Gradients(Arena& arena, const PassSizes& sizes)
+      : Gradients(arena, sizes.network, sizes.plan.batch_groups) {}
+  Gradients(Arena& arena, const Network& net, int groups)
+      : ih(arena, net.gate_rows(), net.widest_input(), groups, net.dtype),
+        hh(arena, net.gate_rows(), net.state_size(), groups, net.dtype),
+        hr(arena, net.projection_size, net.hidden_size, groups, net.dtype),
+        bias_ih(arena, 1, net.gate_rows(), groups, net.dtype),
+        bias_hh(arena, 1, net.gate_rows(), groups, net.dtype) {}
+
+  Gradients& bind(const recurra_rnn_weights& target) {
+    ih.bind(target.weight_ih);
+    hh.bind(target.weight_hh);
+    hr.bind(target.weight_hr);
+    bias_ih.bind(target.bias_ih);
+    bias_hh.bind(target.bias_hh);
     return *this;
   }
 
-  void finish_gradients(const Worker& worker) const {
-    for (const auto* gradient : {&grad_ih, &grad_hh, &grad_hr, &grad_bias_ih, &grad_bias_hh}) {
+  void finish(const Worker& worker) const {
+    for (const auto* gradient : {&ih, &hh, &hr, &bias_ih, &bias_hh}) {
       gradient->finish(worker.index, worker.count);
     }
   }
@@ -104,7 +113,8 @@ struct Workspace {
   Schedule schedule;
   BackwardStack stack;
   T* zeros;
-  Copies<Weights<T>, PassSizes> weights;
+  Copies<Weights<T>, Network> weights;
+  Copies<Gradients<T>, PassSizes> gradients;
   Copies<LaneBuffers<T>, PassSizes> lanes;
   Copies<WorkerBuffers<T>, PassSizes> workers;
 
@@ -113,7 +123,8 @@ struct Workspace {
         schedule(arena, shape, plan.batch_groups),
         stack(arena, network, shape),
         zeros(arena.take<T>(network.state_size())),
-        weights(arena, sizes, plan.directions),
+        weights(arena, network, plan.lanes()),
+        gradients(arena, sizes, plan.directions),
         lanes(arena, sizes, plan.lanes()),
         workers(arena, sizes, plan.team.wanted) {}
 };
