@@ -11,7 +11,15 @@ BELOW_BACKENDS = ["core/*", "maths/*", "recurra/*"]
 ALLOWED = {
     "include": ["recurra/*"],
     "bindings": ["recurra/*"],
-    "src/api": ["api/*", "cpu/backend.h", "gpu/backend.h", "core/*", "recurra/*"],
+    "src/api": [
+        "api/*",
+        "cpu/backend.h",
+        "cpu/frozen.h",
+        "cpu/stream.h",
+        "gpu/backend.h",
+        "core/*",
+        "recurra/*",
+    ],
     "src/cpu": ["cpu/*", *BELOW_BACKENDS],
     "src/gpu": ["gpu/*", *BELOW_BACKENDS],
     "src/core": BELOW_BACKENDS,

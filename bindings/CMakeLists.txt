@@ -6,9 +6,11 @@ nanobind_add_module(
   python/architecture.cc
   python/descriptor.cc
   python/errors.cc
+  python/frozen.cc
   python/host_memory.cc
   python/machine.cc
   python/module.cc
+  python/numpy_array.cc
   python/rnn.cc
   python/rnn_network.cc
   python/torch_tensor.cc

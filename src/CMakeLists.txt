@@ -9,6 +9,7 @@ target_compile_options(recurra_options INTERFACE
 
 add_library(recurra_baseline OBJECT
   api/base.cc
+  api/frozen.cc
   api/rnn.cc
   api/transducer.cc
   api/weights.cc
@@ -18,10 +19,12 @@ add_library(recurra_baseline OBJECT
   core/transducer_validator.cc
   core/weight_layouts.cc
   cpu/backend.cc
+  cpu/frozen.cc
   cpu/isa.cc
   cpu/machine.cc
   cpu/rnn_plan.cc
   cpu/schedule.cc
+  cpu/stream.cc
   cpu/team.cc
   cpu/transducer_backend.cc
   cpu/transducer_plan.cc
@@ -61,6 +64,7 @@ set(kernel_sources
   cpu/kernels/rows.cc
   cpu/kernels/sparse_product.cc
   cpu/kernels/table.cc
+  cpu/kernels/variant_rows.cc
 )
 
 # Compiles the kernels for one instruction set, in a namespace of that name. Further arguments are

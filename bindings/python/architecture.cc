@@ -20,6 +20,27 @@ Value field(nb::handle owner, const char* name) {
   return value;
 }
 
+recurra_cell_activation read_activation(nb::handle architecture, const char* name) {
+  const nb::object given = architecture.attr(name);
+  if (given.is_none()) return {};
+  return {choose<recurra_cell_activation_kind>(name, field<std::string_view>(given, "kind"),
+                                               {{"sigmoid", RECURRA_CELL_SIGMOID},
+                                                {"tanh", RECURRA_CELL_TANH},
+                                                {"relu", RECURRA_CELL_RELU},
+                                                {"hard_sigmoid", RECURRA_CELL_HARD_SIGMOID}}),
+          field<double>(given, "alpha"), field<double>(given, "beta")};
+}
+
+recurra_rnn_variant read_variant(nb::handle architecture) {
+  return {.reset_before = field<bool>(architecture, "reset_before"),
+          .peepholes = field<bool>(architecture, "peepholes"),
+          .coupled_gates = field<bool>(architecture, "coupled_gates"),
+          .clip = field<double>(architecture, "clip"),
+          .gate_activation = read_activation(architecture, "gate_activation"),
+          .candidate_activation = read_activation(architecture, "candidate_activation"),
+          .output_activation = read_activation(architecture, "output_activation")};
+}
+
 recurra_system system_named(std::string_view name) {
   return choose<recurra_system>("system", name,
                                 {{"torch", RECURRA_SYSTEM_CUDNN},
@@ -68,7 +89,8 @@ recurra_rnn_desc read_architecture(nb::handle architecture) {
           .projection_size = field<int64_t>(architecture, "projection_size"),
           .skip_input = field<bool>(architecture, "skip_input"),
           .cell_min = field<double>(architecture, "cell_min"),
-          .cell_max = field<double>(architecture, "cell_max")};
+          .cell_max = field<double>(architecture, "cell_max"),
+          .variant = read_variant(architecture)};
 }
 
 void bind_architecture(nb::module_& module) {

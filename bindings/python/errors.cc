@@ -31,6 +31,8 @@ nb::handle exception_for(recurra_status status) {
       return argument_error;
     case RECURRA_UNSUPPORTED:
       return PyExc_NotImplementedError;
+    case RECURRA_OUT_OF_MEMORY:
+      return out_of_memory_error;
     default:
       return PyExc_RuntimeError;
   }

@@ -9,7 +9,9 @@ namespace nb = nanobind;
 
 void bind_architecture(nb::module_& module);
 void bind_errors(nb::module_& module);
+void bind_frozen(nb::module_& module);
 void bind_machine(nb::module_& module);
+void bind_numpy_array(nb::module_& module);
 void bind_rnn(nb::module_& module);
 void bind_rnn_network(nb::module_& module);
 void bind_torch_tensor(nb::module_& module);

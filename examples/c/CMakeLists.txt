@@ -1,8 +1,10 @@
 cmake_minimum_required(VERSION 3.24)
-project(train_gru LANGUAGES C)
+project(recurra_examples LANGUAGES C)
 
 find_package(recurra 0.1 REQUIRED)
 
-add_executable(train_gru train_gru.c)
-target_compile_features(train_gru PRIVATE c_std_11)
-target_link_libraries(train_gru PRIVATE recurra::recurra)
+foreach(example stream_calls train_gru)
+  add_executable(${example} ${example}.c)
+  target_compile_features(${example} PRIVATE c_std_11)
+  target_link_libraries(${example} PRIVATE recurra::recurra)
+endforeach()

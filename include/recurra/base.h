@@ -1,8 +1,8 @@
 /* Status codes, tensors and the context of a call.
  *
  * Zero is the default of every field in every struct: start from `= {0}` and set what you need.
- * The caller owns all memory, and no pointer is kept after a call returns. Any function may be
- * called from any thread. Nothing aborts or prints. */
+ * The caller owns all memory but that of frozen models and streams, and no pointer is kept after a
+ * call returns. Any function may be called from any thread. Nothing aborts or prints. */
 #ifndef RECURRA_BASE_H
 #define RECURRA_BASE_H
 
@@ -31,6 +31,7 @@ typedef RECURRA_ENUM(recurra_status){
     RECURRA_WORKSPACE_TOO_SMALL, /* see the workspace query */
     RECURRA_UNSUPPORTED,         /* a device or instruction set that this build or machine lacks */
     RECURRA_INTERNAL_ERROR,
+    RECURRA_OUT_OF_MEMORY, /* only frozen models and streams allocate */
 } recurra_status;
 
 /* The enumerator's name, such as "RECURRA_BAD_SHAPE". */

@@ -3,6 +3,7 @@
 #define RECURRA_RECURRA_H
 
 #include "recurra/base.h"
+#include "recurra/frozen.h"
 #include "recurra/rnn.h"
 #include "recurra/transducer.h"
 #include "recurra/weights.h"

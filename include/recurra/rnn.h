@@ -32,6 +32,29 @@ typedef RECURRA_ENUM(recurra_layout){
     RECURRA_PACKED, /* S is [N]: step 0 of every sequence, step 1 of those that have one, ... */
 } recurra_layout;
 
+typedef RECURRA_ENUM(recurra_cell_activation_kind){
+    RECURRA_CELL_USUAL = 0, /* the cell's own */
+    RECURRA_CELL_SIGMOID,   RECURRA_CELL_TANH,
+    RECURRA_CELL_RELU,      RECURRA_CELL_HARD_SIGMOID, /* alpha * x + beta, clamped to [0, 1] */
+} recurra_cell_activation_kind;
+
+typedef struct recurra_cell_activation {
+  recurra_cell_activation_kind kind;
+  double alpha;
+  double beta;
+} recurra_cell_activation;
+
+/* What ONNX and Keras add to the cells. These run in inference, on the CPU; all else is refused. */
+typedef struct recurra_rnn_variant {
+  bool reset_before;  /* GRU: n sums W_hn (r * h) + b_hn, in place of r * (W_hn h + b_hn) */
+  bool peepholes;     /* LSTM: i and f also see the old cell state, and o the new one */
+  bool coupled_gates; /* LSTM: f = 1 - i */
+  double clip;        /* if not 0, each gate's sum is clamped to [-clip, clip] */
+  recurra_cell_activation gate_activation;      /* of i, f and o, or r and z */
+  recurra_cell_activation candidate_activation; /* of g or n, or an RNN's only one */
+  recurra_cell_activation output_activation;    /* LSTM: of the cell state */
+} recurra_rnn_variant;
+
 /* The network. I, H and P are at most 2^24, and L is at most 2^16. */
 typedef struct recurra_rnn_desc {
   recurra_cell cell;
@@ -50,6 +73,7 @@ typedef struct recurra_rnn_desc {
   double cell_max;
   /* The probability of dropping an element of each layer's output but the last. */
   double dropout;
+  recurra_rnn_variant variant;
 } recurra_rnn_desc;
 
 /* The weights of one direction of one layer, or their gradients. */
@@ -59,6 +83,7 @@ typedef struct recurra_rnn_weights {
   recurra_tensor bias_ih;   /* [G*H], optional */
   recurra_tensor bias_hh;   /* [G*H], optional */
   recurra_tensor weight_hr; /* [P, H], with a projection only */
+  recurra_tensor peephole;  /* [3*H], for i, f and o, with variant.peepholes only */
 } recurra_rnn_weights;
 
 /* What forward reads. Backward takes the same again. */

@@ -26,9 +26,10 @@ const char* recurra_status_name(recurra_status status) {
                                            "RECURRA_TOO_LARGE",
                                            "RECURRA_WORKSPACE_TOO_SMALL",
                                            "RECURRA_UNSUPPORTED",
-                                           "RECURRA_INTERNAL_ERROR"};
-  return status >= RECURRA_OK && status <= RECURRA_INTERNAL_ERROR ? kNames[status]
-                                                                  : "unknown status";
+                                           "RECURRA_INTERNAL_ERROR",
+                                           "RECURRA_OUT_OF_MEMORY"};
+  return status >= RECURRA_OK && status <= RECURRA_OUT_OF_MEMORY ? kNames[status]
+                                                                 : "unknown status";
 }
 
 const char* recurra_last_error(void) { return last_error; }

@@ -27,6 +27,7 @@ recurra_status query(const recurra_rnn_desc* desc, const recurra_rnn_shape* shap
     if (pass < RECURRA_PASS_INFERENCE || pass > RECURRA_PASS_BACKWARD) {
       fail(RECURRA_BAD_VALUE, "pass is ", pass, "; expected a recurra_pass");
     }
+    network.require_runnable(batch.device, pass);
     answer(backend_for(batch.device), RnnQuery{network, batch, pass, or_default(context)});
   });
 }

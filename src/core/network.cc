@@ -1,5 +1,7 @@
 #include "core/network.h"
 
+#include <cmath>
+
 #include "core/error.h"
 #include "core/tensor_checker.h"
 
@@ -51,6 +53,48 @@ Network::Network(const recurra_rnn_desc& desc) : recurra_rnn_desc(desc) {
   }
   const bool is_probability = dropout >= 0 && dropout <= 1;
   if (!is_probability) fail(RECURRA_BAD_VALUE, "dropout is ", dropout, "; expected 0 to 1");
+  check_variant();
+}
+
+void Network::check_variant() {
+  const auto option = [&](const char* name, bool is_set, bool fits, const char* cells) {
+    if (!is_set) return;
+    if (!fits) fail(RECURRA_BAD_VALUE, name, " is set, but it belongs to ", cells);
+    variant_option_ = name;
+  };
+  const auto activation = [&](const char* name, const recurra_cell_activation& given, bool fits,
+                              const char* cells) {
+    if (given.kind < RECURRA_CELL_USUAL || given.kind > RECURRA_CELL_HARD_SIGMOID) {
+      fail(RECURRA_BAD_VALUE, name, " is ", given.kind,
+           "; expected a recurra_cell_activation_kind");
+    }
+    if (given.kind == RECURRA_CELL_HARD_SIGMOID && !std::isfinite(given.alpha + given.beta)) {
+      fail(RECURRA_BAD_VALUE, name, " has alpha ", given.alpha, " and beta ", given.beta,
+           "; expected finite numbers");
+    }
+    option(name, given.kind != RECURRA_CELL_USUAL, fits, cells);
+  };
+  if (!(variant.clip >= 0)) {
+    fail(RECURRA_BAD_VALUE, "clip is ", variant.clip, "; expected 0 or more");
+  }
+  const bool lstm = cell == RECURRA_LSTM;
+  const bool gru = cell == RECURRA_GRU;
+  activation("gate_activation", variant.gate_activation, lstm || gru, "an LSTM or a GRU");
+  activation("candidate_activation", variant.candidate_activation, true, "");
+  activation("output_activation", variant.output_activation, lstm, "an LSTM");
+  option("clip", variant.clip > 0, true, "");
+  option("coupled_gates", variant.coupled_gates, lstm, "an LSTM");
+  option("peepholes", variant.peepholes, lstm, "an LSTM");
+  option("reset_before", variant.reset_before, gru, "a GRU");
+}
+
+void Network::require_runnable(recurra_device device, recurra_pass pass) const {
+  if (variant_option_ == nullptr) return;
+  if (pass != RECURRA_PASS_INFERENCE) {
+    fail(RECURRA_UNSUPPORTED, variant_option_, " is for inference only, and cannot be trained");
+  }
+  if (device.type != RECURRA_CPU)
+    fail(RECURRA_UNSUPPORTED, variant_option_, " runs only on the CPU");
 }
 
 }  // namespace recurra

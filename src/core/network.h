@@ -51,6 +51,11 @@ class Network : public recurra_rnn_desc {
   bool projects() const { return projection_size > 0; }
   bool has_cell_state() const { return cell == RECURRA_LSTM; }
 
+  // The name of an option of the variant that is set, or null for a plain cell.
+  const char* variant_option() const { return variant_option_; }
+  // Refuses a variant for anything but inference on the CPU.
+  void require_runnable(recurra_device device, recurra_pass pass) const;
+
   int64_t directions() const { return direction == RECURRA_BIDIRECTIONAL ? 2 : 1; }
   bool runs_backwards(int64_t direction_index) const {
     return direction_index == 1 || direction == RECURRA_REVERSE;
@@ -71,6 +76,11 @@ class Network : public recurra_rnn_desc {
     return output_size() + direction_index * saved * hidden_size;
   }
   int64_t reserve_width() const { return saved_column(directions()); }
+
+ private:
+  void check_variant();
+
+  const char* variant_option_ = nullptr;
 };
 
 }  // namespace recurra

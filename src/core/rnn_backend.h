@@ -13,6 +13,7 @@ struct RnnQuery {
   const BatchShape& shape;
   recurra_pass pass;
   const recurra_context& context;
+  bool frozen = false;  // the weights are packed already
 };
 
 // The recurrent layers on one kind of device.

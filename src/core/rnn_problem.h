@@ -73,6 +73,10 @@ struct RnnProblem {
 
 struct RnnForward : RnnProblem {
   const recurra_rnn_outputs& outputs;
+  // A frozen model's weights, in the backend's own form. They stand for those in `inputs`.
+  std::byte* frozen_weights = nullptr;
+  // The steps that a stream took before this call.
+  int64_t earlier_steps = 0;
 
   recurra_pass pass() const {
     return present(outputs.reserve) ? RECURRA_PASS_TRAINING : RECURRA_PASS_INFERENCE;
@@ -94,9 +98,9 @@ struct RnnBackward : RnnProblem {
       return 0;
     }
     for (int64_t index = 0; index < entry(network.num_layers, 0); ++index) {
-      const auto& [weight_ih, weight_hh, bias_ih, bias_hh, weight_hr] = grad_weights(index);
-      if (present(weight_ih) || present(weight_hh) || present(bias_ih) || present(bias_hh) ||
-          present(weight_hr)) {
+      const recurra_rnn_weights& wanted = grad_weights(index);
+      if (present(wanted.weight_ih) || present(wanted.weight_hh) || present(wanted.bias_ih) ||
+          present(wanted.bias_hh) || present(wanted.weight_hr)) {
         return index / network.directions();
       }
     }

@@ -8,13 +8,28 @@
 namespace recurra {
 namespace {
 
+constexpr const char* kFrozen = "a frozen model";
+constexpr const char* kTimeMajorAxes = "[steps, batch, input_size]";
+constexpr const char* kBatchMajorAxes = "[batch, steps, input_size]";
+
+void check_lengths(RowView lengths, const BatchShape& shape) {
+  for (int64_t sequence = 0; sequence < shape.batch_size; ++sequence) {
+    const int64_t length = lengths.integer(sequence);
+    if (length < 0 || length > shape.steps) {
+      fail(RECURRA_BAD_VALUE, "lengths[", sequence, "] is ", length, "; expected 0 to ",
+           shape.steps, ", the steps of input");
+    }
+  }
+}
+
 // Knows what each argument of a problem should look like.
 class ArgumentChecker {
  public:
-  ArgumentChecker(const RnnProblem& problem, bool has_data)
+  ArgumentChecker(const RnnProblem& problem, bool has_data, const char* device_owner = "input")
       : problem_(problem),
         network_(problem.network),
-        tensors_(problem.shape.device, "input", has_data) {}
+        tensors_(problem.shape.device, device_owner, has_data),
+        has_data_(has_data) {}
 
   void check_input_like(const char* name, const Tensor& tensor, Access access) const {
     tensors_.allow({name}, tensor, {network_.dtype},
@@ -43,10 +58,21 @@ class ArgumentChecker {
                      access);
   }
 
-  void check_masks() const {
+  void check_outputs(const recurra_rnn_outputs& outputs) const {
+    check_output_like("output", outputs.output, Access::kWrite);
+    check_states("h_n", outputs.h_n, "c_n", outputs.c_n, Access::kWrite);
+    if (present(outputs.reserve)) check_reserve(outputs.reserve, Access::kWrite);
+  }
+
+  void check_initial_states_and_masks() const {
+    check_states("h_0", problem_.inputs.h_0, "c_0", problem_.inputs.c_0, Access::kRead);
     tensors_.allow({"lengths"}, problem_.inputs.lengths, kIntegers, {batch_axis()});
     tensors_.allow({"resets"}, problem_.inputs.resets, {RECURRA_BOOL}, step_axes());
     tensors_.allow({"dropout_seeds"}, problem_.inputs.dropout_seeds, kIntegers, {batch_axis()});
+    if (has_data_ && present(problem_.inputs.lengths) &&
+        problem_.shape.device.type == RECURRA_CPU) {
+      check_lengths(row_view(problem_.inputs.lengths), problem_.shape);
+    }
   }
 
   // Weights are read and their matrices are required; their gradients are written and optional.
@@ -82,6 +108,12 @@ class ArgumentChecker {
     } else {
       TensorChecker::forbid(name("weight_hr"), weights.weight_hr, "projection_size is 0");
     }
+    if (network_.variant.peepholes) {
+      tensors_.require(name("peephole"), weights.peephole, {network_.dtype},
+                       {{3 * network_.hidden_size, "3 * hidden_size"}}, access);
+    } else {
+      TensorChecker::forbid(name("peephole"), weights.peephole, "variant.peepholes is not set");
+    }
   }
 
   Axis batch_axis() const { return {problem_.shape.batch_size, "batch"}; }
@@ -103,6 +135,7 @@ class ArgumentChecker {
   const RnnProblem& problem_;
   const Network& network_;
   TensorChecker tensors_;
+  bool has_data_;
 };
 
 void check_batch_sizes(RowView sizes, int64_t steps, int64_t rows) {
@@ -147,23 +180,12 @@ BatchShape shape_of(const recurra_rnn_inputs& inputs, bool has_data) {
   }
   TensorChecker::forbid({"batch_sizes"}, inputs.batch_sizes, "the layout is not packed");
   const bool time_major = inputs.layout == RECURRA_TIME_MAJOR;
-  TensorChecker::require_rank(
-      {"input"}, inputs.input, 3,
-      time_major ? "[steps, batch, input_size]" : "[batch, steps, input_size]");
+  TensorChecker::require_rank({"input"}, inputs.input, 3,
+                              time_major ? kTimeMajorAxes : kBatchMajorAxes);
   return validate_shape({.device = inputs.input.device,
                          .steps = inputs.input.shape[time_major ? 0 : 1],
                          .batch_size = inputs.input.shape[time_major ? 1 : 0],
                          .packed_rows = 0});
-}
-
-void check_lengths(RowView lengths, const BatchShape& shape) {
-  for (int64_t sequence = 0; sequence < shape.batch_size; ++sequence) {
-    const int64_t length = lengths.integer(sequence);
-    if (length < 0 || length > shape.steps) {
-      fail(RECURRA_BAD_VALUE, "lengths[", sequence, "] is ", length, "; expected 0 to ",
-           shape.steps, ", the steps of input");
-    }
-  }
 }
 
 }  // namespace
@@ -181,30 +203,73 @@ BatchShape validate_shape(const recurra_rnn_shape& shape) {
 RnnProblem validate_inputs(const recurra_rnn_desc& desc, const recurra_rnn_inputs& inputs,
                            bool has_data) {
   const RnnProblem problem{Network(desc), shape_of(inputs, has_data), inputs};
+  problem.network.require_runnable(problem.shape.device, RECURRA_PASS_INFERENCE);
   const ArgumentChecker checker(problem, has_data);
   checker.check_input_like("input", inputs.input, Access::kRead);
   checker.check_weights(&required(inputs.weights, "weights"), Access::kRead);
-  checker.check_states("h_0", inputs.h_0, "c_0", inputs.c_0, Access::kRead);
-  checker.check_masks();
-  if (has_data && present(inputs.lengths) && problem.shape.device.type == RECURRA_CPU) {
-    check_lengths(row_view(inputs.lengths), problem.shape);
-  }
+  checker.check_initial_states_and_masks();
   return problem;
 }
 
 RnnForward validate_forward(const recurra_rnn_desc& desc, const recurra_rnn_inputs& inputs,
                             const recurra_rnn_outputs& outputs) {
   const RnnForward problem{validate_inputs(desc, inputs, true), outputs};
-  const ArgumentChecker checker(problem, true);
-  checker.check_output_like("output", outputs.output, Access::kWrite);
-  checker.check_states("h_n", outputs.h_n, "c_n", outputs.c_n, Access::kWrite);
-  if (present(outputs.reserve)) checker.check_reserve(outputs.reserve, Access::kWrite);
+  problem.network.require_runnable(problem.shape.device, problem.pass());
+  ArgumentChecker(problem, true).check_outputs(outputs);
   return problem;
+}
+
+void validate_frozen_weights(const Network& network, const recurra_rnn_weights* weights) {
+  const recurra_rnn_inputs no_inputs{};
+  const RnnProblem problem{network, {}, no_inputs};
+  ArgumentChecker(problem, true, kFrozen)
+      .check_weights(&required(weights, "weights"), Access::kRead);
+}
+
+RnnForward validate_frozen_forward(const Network& network, const recurra_rnn_inputs& inputs,
+                                   const recurra_rnn_outputs& outputs) {
+  if (inputs.weights != nullptr) {
+    fail(RECURRA_BAD_VALUE, "weights is given, but a frozen model has its own");
+  }
+  TensorChecker::forbid({"dropout_seeds"}, inputs.dropout_seeds, "a frozen model does not train");
+  TensorChecker::forbid({"reserve"}, outputs.reserve, "a frozen model does not train");
+  RnnForward problem{{network, shape_of(inputs, true), inputs}, outputs};
+  problem.shape.device = {RECURRA_CPU, 0};
+  const ArgumentChecker checker(problem, true, kFrozen);
+  checker.check_input_like("input", inputs.input, Access::kRead);
+  checker.check_initial_states_and_masks();
+  checker.check_outputs(outputs);
+  return problem;
+}
+
+int64_t validate_stream_io(const Network& network, int64_t batch_size,
+                           const recurra_stream_io& io) {
+  const Shape batch{{batch_size, "batch"}};
+  const bool is_chunk = io.input.rank > 2;
+  if (is_chunk) {
+    TensorChecker::require_rank({"input"}, io.input, 3,
+                                io.batch_major ? kBatchMajorAxes : kTimeMajorAxes);
+  }
+  const int64_t count = is_chunk ? io.input.shape[io.batch_major ? 1 : 0] : 1;
+  const Shape steps{{count, "steps"}};
+  const Shape rows = !is_chunk ? batch : io.batch_major ? batch + steps : steps + batch;
+  const TensorChecker tensors({RECURRA_CPU, 0}, kFrozen, true);
+  tensors.require({"input"}, io.input, {network.dtype},
+                  rows + Shape{{network.input_size, "input_size"}});
+  tensors.allow({"output"}, io.output, {network.dtype},
+                rows + Shape{{network.output_size(), "output size"}}, Access::kWrite);
+  tensors.allow({"hold"}, io.hold, {RECURRA_BOOL}, batch);
+  tensors.allow({"lengths"}, io.lengths, kIntegers, batch);
+  if (present(io.lengths)) {
+    check_lengths(row_view(io.lengths), {.steps = count, .batch_size = batch_size});
+  }
+  return count;
 }
 
 RnnBackward validate_backward(const recurra_rnn_desc& desc, const recurra_rnn_inputs& inputs,
                               const recurra_rnn_gradients& gradients) {
   const RnnBackward problem{validate_inputs(desc, inputs, true), gradients};
+  problem.network.require_runnable(problem.shape.device, RECURRA_PASS_BACKWARD);
   const ArgumentChecker checker(problem, true);
   checker.check_reserve(gradients.reserve, Access::kReadDenseRows);
   checker.check_output_like("grad_output", gradients.grad_output, Access::kRead);

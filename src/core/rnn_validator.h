@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/rnn_problem.h"
+#include "recurra/frozen.h"
 
 namespace recurra {
 
@@ -12,6 +13,14 @@ RnnProblem validate_inputs(const recurra_rnn_desc& desc, const recurra_rnn_input
 
 RnnForward validate_forward(const recurra_rnn_desc& desc, const recurra_rnn_inputs& inputs,
                             const recurra_rnn_outputs& outputs);
+
+void validate_frozen_weights(const Network& network, const recurra_rnn_weights* weights);
+
+RnnForward validate_frozen_forward(const Network& network, const recurra_rnn_inputs& inputs,
+                                   const recurra_rnn_outputs& outputs);
+
+// Gives the number of steps.
+int64_t validate_stream_io(const Network& network, int64_t batch_size, const recurra_stream_io& io);
 
 RnnBackward validate_backward(const recurra_rnn_desc& desc, const recurra_rnn_inputs& inputs,
                               const recurra_rnn_gradients& gradients);

@@ -212,6 +212,9 @@ void check_predictor(const TensorChecker& tensors, const DecoderProblem& problem
     if (problem.rnn->direction != RECURRA_FORWARD) {
       fail(RECURRA_BAD_VALUE, "the predictor has a reverse direction; it can only run forward");
     }
+    if (const char* option = problem.rnn->variant_option()) {
+      fail(RECURRA_UNSUPPORTED, "the predictor has ", option, "; it can only have plain cells");
+    }
     // The layers take the embedding's rows, so their weights are checked as for no steps of those.
     recurra_rnn_inputs steps{.input = inputs.embedding, .weights = inputs.rnn_weights};
     steps.input.rank = 3;

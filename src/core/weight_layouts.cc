@@ -102,6 +102,9 @@ FlatBuffer::FlatBuffer(const Network& network, recurra_flat_layout layout)
   if (system.flat_order == FlatOrder::kNone) {
     fail(RECURRA_BAD_VALUE, system.name, " has no flat buffer; cuDNN and MIOpen have");
   }
+  if (const char* option = network.variant_option()) {
+    fail(RECURRA_BAD_VALUE, system.name, " has no place for ", option);
+  }
   if (network.projects() && layout.system == RECURRA_SYSTEM_MIOPEN) {
     fail(RECURRA_BAD_VALUE, "projection_size is ", network.projection_size,
          ", but MIOpen has no projection");

@@ -33,7 +33,8 @@ std::string describe_plan(const RnnQuery& query) {
 }
 
 void forward(const RnnForward& problem, const recurra_context& context) {
-  const Planned call({problem.network, problem.shape, problem.pass(), context});
+  const bool frozen = problem.frozen_weights != nullptr;
+  const Planned call({problem.network, problem.shape, problem.pass(), context, frozen});
   call.kernels.rnn_forward(problem, call.plan, call.workspace());
 }
 

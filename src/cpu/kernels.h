@@ -19,6 +19,8 @@ struct Kernels {
   int64_t (*rnn_workspace_bytes)(const RnnQuery&, const RnnPlan&);
   void (*rnn_forward)(const RnnForward&, const RnnPlan&, Arena);
   void (*rnn_backward)(const RnnBackward&, const RnnPlan&, Arena);
+  int64_t (*rnn_frozen_bytes)(const Network&);
+  void (*rnn_freeze)(const Network&, const recurra_rnn_weights*, std::byte* target);
 
   const TransducerBackend* transducer;
 };

@@ -32,6 +32,9 @@ if(TARGET GTest::gtest_main)
     base_test.cc
     cpu/isa_test.cc
     cpu/threads_test.cc
+    deploy/flat_weights_test.cc
+    deploy/frozen_test.cc
+    deploy/variants_test.cc
     rnn/features_test.cc
     rnn/independence_test.cc
     rnn/numerics_test.cc
@@ -46,6 +49,13 @@ if(TARGET GTest::gtest_main)
   target_compile_options(recurra_tests PRIVATE -O0)
   target_compile_definitions(recurra_tests PRIVATE RECURRA_PROJECT_VERSION="${PROJECT_VERSION}")
   include(runs.cmake)
+  # The sanitizers bring an allocator of their own.
+  if(NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CXX_FLAGS MATCHES "sanitize")
+    add_executable(recurra_allocation_test deploy/allocation_test.cc)
+    target_link_libraries(recurra_allocation_test PRIVATE recurra_tester GTest::gtest_main)
+    target_compile_options(recurra_allocation_test PRIVATE -O0)
+    add_test(NAME Stream.AllocatesNothing COMMAND recurra_allocation_test)
+  endif()
 else()
   add_test(NAME GoogleTestIsMissing COMMAND false)
   set_tests_properties(GoogleTestIsMissing PROPERTIES SKIP_RETURN_CODE 1)
@@ -71,4 +81,7 @@ if(NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CXX_FLAGS MATCHES "sanitize")
       --test-command train_gru)
   set_tests_properties(CExample.Install PROPERTIES FIXTURES_SETUP installed)
   set_tests_properties(CExample.BuildAndRun PROPERTIES FIXTURES_REQUIRED installed)
+  add_test(NAME CExample.Stream COMMAND ${CMAKE_CURRENT_BINARY_DIR}/example/stream_calls)
+  set_tests_properties(CExample.BuildAndRun PROPERTIES FIXTURES_SETUP examples)
+  set_tests_properties(CExample.Stream PROPERTIES FIXTURES_REQUIRED examples)
 endif()

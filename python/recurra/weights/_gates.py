@@ -1,5 +1,6 @@
 """Gates as blocks of an array's first axis, in the orders that the C library's table gives."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,12 +9,14 @@ import numpy as np
 from recurra import _core
 
 Array = Any
-"""NumPy's or JAX's, a tracer included."""
+"""NumPy's, JAX's or PyTorch's, a tracer included."""
 
 
 def namespace(*arrays: Array) -> Any:
-    """`jax.numpy` if any of the arrays is JAX's, or else NumPy."""
+    """`torch` or `jax.numpy` if any of the arrays is theirs, or else NumPy."""
     for array in arrays:
+        if hasattr(array, "new_zeros"):
+            return sys.modules["torch"]
         if not isinstance(array, np.ndarray) and hasattr(array, "__array_namespace__"):
             return array.__array_namespace__()
     return np

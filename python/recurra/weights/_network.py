@@ -73,7 +73,7 @@ class Architecture:
     def with_activations(
         self, gate: Activation, candidate: Activation, output: Activation
     ) -> "Architecture":
-        """Records only those that this cell has and that are unusual, to keep a plain cell plain."""
+        """Records only the unusual ones that this cell has, so that a plain cell stays plain."""
         gated = self.cell in ("lstm", "gru")
         if not gated and candidate in (TANH, RELU):
             return replace(self, cell=candidate.kind)
@@ -110,7 +110,9 @@ class Entry(NamedTuple):
 
     def with_both_biases(self) -> "Entry":
         """Puts zeros in the place of an absent bias."""
-        zeros = namespace(self.weight_hh).zeros(self.weight_hh.shape[0], self.weight_hh.dtype)
+        if self.bias_ih is not None and self.bias_hh is not None:
+            return self
+        zeros = namespace(self.weight_hh).zeros_like(self.weight_hh[:, 0])
         return self._replace(
             bias_ih=zeros if self.bias_ih is None else self.bias_ih,
             bias_hh=zeros if self.bias_hh is None else self.bias_hh,

@@ -65,8 +65,7 @@ def _derives_from(value: object, package: str) -> bool:
 
 
 def _is_recurrent(module: Any) -> bool:
-    scripted = getattr(module, "original_name", "")
-    return _derives_from(module, "torch.nn.modules.rnn") or scripted.endswith("Cell")
+    return _derives_from(module, "torch.nn.modules.rnn")
 
 
 def _from_mapping(

@@ -70,6 +70,7 @@ void backward_row(const Network& network, const BackwardRow<T>& given) {
 
 template <class T>
 CellRows<T> CellRows<T>::of(const Network& network) {
+  if (network.variant_option() != nullptr) return of_variant(network);
   return network.with_cell<T>([]<class Cell>(const Cell&) {
     return CellRows{forward_row<T, Cell>, backward_row<T, Cell>, Cell::kReadsHidden,
                     Cell::kSplitsSums};

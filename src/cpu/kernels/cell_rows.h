@@ -18,6 +18,7 @@ struct ForwardRow {
   T* c;
   T* saved;  // in the reserve, or null
   int64_t units;
+  const T* peephole = nullptr;  // ordered like the sums
 };
 
 template <class T>
@@ -40,7 +41,12 @@ struct CellRows {
   bool reads_hidden;
   bool splits_sums;
 
+  // The reset-before GRU takes two passes. `forward` gives r * h_prev as its h. This one finds the
+  // product of that in `h`, and replaces it with the new state. Null for other cells.
+  void (*finish)(const Network&, const ForwardRow<T>&) = nullptr;
+
   static CellRows of(const Network& network);
+  static CellRows of_variant(const Network& network);
 };
 
 }  // namespace recurra::cpu::RECURRA_ISA

@@ -44,9 +44,12 @@ void for_each_panel(const GateMatrix<T>& matrix, int64_t block, const Body& body
 }  // namespace
 
 template <class T>
-void GateMatrix<T>::bind(const Tensor& matrix, const Tensor& bias_vector, bool prefer_in_place) {
+void GateMatrix<T>::bind(const Tensor& matrix, const Tensor& bias_vector, bool prefer_in_place,
+                         int64_t first_row) {
   source = matrix_view(matrix);
-  source_bias = row_view(bias_vector);
+  source.first = source.row(first_row);
+  source_bias = row_view(bias_vector).from(first_row);
+  multiplies = present(matrix);
   store.depth = source ? matrix.shape[1] : 0;
   in_place = prefer_in_place && is_native<T>(source.first) && store.depth >= kLanes<T>;
 }
@@ -73,7 +76,7 @@ template <class T>
 void GateMatrix<T>::apply(Rows<const T> input, int64_t rows, Range some_blocks, Rows<T> out,
                           bool backwards) const {
   const int64_t first_column = some_blocks.begin * gates * kLine<T>;
-  if (!source) {
+  if (!multiplies) {
     return for_each_gate(*this, some_blocks, [&](int64_t column, Range gate_rows) {
       const int64_t count = gate_rows.size();
       for (int64_t row = 0; row < rows; ++row) {

@@ -20,6 +20,7 @@ struct GateMatrix {
   T* bias;
   MatrixView source{};
   RowView source_bias{};
+  bool multiplies = false;
   bool in_place = false;
 
   GateMatrix(Arena& arena, int64_t gates, int64_t units, int64_t most_depth)
@@ -31,8 +32,10 @@ struct GateMatrix {
 
   int64_t blocks() const { return lines_for<T>(units); }
 
-  // Points at new weights. With no matrix, the input is added to every gate as it is.
-  void bind(const Tensor& matrix, const Tensor& bias_vector, bool prefer_in_place);
+  // Points at new weights, from `first_row` on. With no matrix, the input is added to every gate as
+  // it is.
+  void bind(const Tensor& matrix, const Tensor& bias_vector, bool prefer_in_place,
+            int64_t first_row = 0);
 
   // Readies some blocks for `apply`.
   void prepare(Range some_blocks) const;

@@ -1,6 +1,6 @@
 #include "core/layer_stack.h"
 #include "cpu/kernels/cell_rows.h"
-#include "cpu/kernels/gate_matrix.h"
+#include "cpu/kernels/forward_weights.h"
 #include "cpu/kernels/lane_state.h"
 #include "cpu/kernels/layer_dropout.h"
 #include "cpu/kernels/rnn.h"
@@ -9,23 +9,12 @@
 namespace recurra::cpu::RECURRA_ISA {
 namespace {
 
-// One for each direction.
-template <class T>
-struct Weights {
-  GateMatrix<T> input, hidden, projection;
-
-  Weights(Arena& arena, const PassSizes& sizes) : Weights(arena, sizes.network) {}
-  Weights(Arena& arena, const Network& net)
-      : input(arena, net.gates(), net.hidden_size, net.widest_input()),
-        hidden(arena, net.gates(), net.hidden_size, net.state_size()),
-        projection(arena, 1, net.projection_size, net.hidden_size) {}
-};
-
 // One for each lane, shared by its crew.
 template <class T>
 struct LaneBuffers {
   Rows<T> h[2];  // read and written by turns, so that a step needs one barrier
-  Rows<T> c, unprojected;
+  Rows<T> c;
+  Rows<T> halfway;  // what a step's second product reads
   T* input_sums;
   T* hidden_sums;
 
@@ -33,8 +22,8 @@ struct LaneBuffers {
     const auto& [network, plan] = sizes;
     for (Rows<T>& turn : h) turn = take_rows<T>(arena, plan.bundle_size, network.state_size());
     c = take_rows<T>(arena, plan.bundle_size, network.hidden_size);
-    unprojected =
-        take_rows<T>(arena, network.projects() ? plan.bundle_size : 0, network.hidden_size);
+    halfway = take_rows<T>(arena, has_second_product(network) ? plan.bundle_size : 0,
+                           network.hidden_size);
     const int64_t lines = network.gates() * lines_for<T>(network.hidden_size) + plan.unit_slices;
     input_sums = arena.take<T>(plan.chunk_rows, lines, kLine<T>);
     hidden_sums = arena.take<T>(plan.bundle_size, lines, kLine<T>);
@@ -63,18 +52,18 @@ struct Workspace {
   ForwardStack stack;
   int64_t zero_count;
   T* zeros;
-  Copies<Weights<T>, PassSizes> weights;
+  Copies<ForwardWeights<T>, Network> weights;  // for each direction
   Copies<LaneBuffers<T>, PassSizes> lanes;
   Copies<WorkerBuffers<T>, PassSizes> workers;
 
   Workspace(Arena& arena, const Network& network, const BatchShape& shape, recurra_pass pass,
-            const RnnPlan& plan)
+            const RnnPlan& plan, bool frozen)
       : sizes{network, plan},
         schedule(arena, shape, plan.batch_groups),
         stack(arena, network, shape, pass),
         zero_count(round_up(std::max(network.hidden_size, network.state_size()), kLine<T>)),
         zeros(arena.take<T>(zero_count)),
-        weights(arena, sizes, plan.directions),
+        weights(arena, network, frozen ? 0 : plan.directions),
         lanes(arena, sizes, plan.lanes()),
         workers(arena, sizes, plan.team.wanted) {}
 };
@@ -94,7 +83,9 @@ class Slice {
         direction_(lane / plan_.batch_groups),
         group_(lane % plan_.batch_groups),
         entry_(problem.entry(layer, direction_)),
-        weights_(space.weights[direction_]),
+        weights_(problem.frozen_weights == nullptr
+                     ? space.weights[direction_]
+                     : FrozenWeights<T>::at(problem.frozen_weights, network_, entry_)),
         lane_(space.lanes[lane]),
         cell_(CellRows<T>::of(network_)),
         input_(problem, layer, space.stack.input(problem, layer)),
@@ -105,10 +96,9 @@ class Slice {
         saved_column_(network_.saved_column(direction_)),
         hidden_(network_.hidden_size, share),
         state_(network_.state_size(), share) {
-    const recurra_rnn_weights& source = problem.inputs.weights[entry_];
-    weights_.input.bind(source.weight_ih, source.bias_ih, plan_.weights_in_place);
-    weights_.hidden.bind(source.weight_hh, source.bias_hh, plan_.weights_in_place);
-    weights_.projection.bind(source.weight_hr, {}, plan_.weights_in_place);
+    if (problem.frozen_weights == nullptr) {
+      weights_.bind(network_, problem.inputs.weights[entry_], plan_.weights_in_place);
+    }
     // Each slice's sums are a compact matrix of their own, so no two cores work near each other.
     const int64_t lines_before = hidden_.lines.begin * network_.gates() + share.slice;
     const int64_t stride = spread_stride<T>(hidden_.lines.size() * network_.gates() * kLine<T>);
@@ -118,10 +108,8 @@ class Slice {
 
   // The batch groups share a slice's weights, and each prepares a part.
   void prepare_weights() const {
-    weights_.input.prepare(hidden_.lines.part(group_, plan_.batch_groups));
-    weights_.hidden.prepare(hidden_.lines.part(group_, plan_.batch_groups));
-    if (network_.projects())
-      weights_.projection.prepare(state_.lines.part(group_, plan_.batch_groups));
+    weights_.prepare(hidden_.lines.part(group_, plan_.batch_groups),
+                     state_.lines.part(group_, plan_.batch_groups));
   }
 
   void run() const {
@@ -137,8 +125,13 @@ class Slice {
     crew_.meet();
     for (int64_t turn = 0; turn < bundle.turns();) {
       const Chunk chunk = bundle.chunk_from(turn, plan_.chunk_rows);
-      multiply_inputs(bundle, chunk);
-      for (int64_t row = 0; turn < chunk.turns.end; ++turn) row += step(bundle, turn, row);
+      const bool backwards = sweeps_backwards(turn);
+      if (backwards) multiply_states(bundle, turn);
+      multiply_inputs(bundle, chunk, backwards);
+      for (int64_t row = 0; turn < chunk.turns.end; ++turn) {
+        if (!backwards || turn > chunk.turns.begin) multiply_states(bundle, turn);
+        row += step(bundle, turn, row);
+      }
     }
     for (int64_t member = 0; member < bundle.size(); ++member) {
       const auto [sequence, length] = bundle.members[member];
@@ -147,45 +140,58 @@ class Slice {
     }
   }
 
-  void multiply_inputs(const Bundle& bundle, const Chunk& chunk) const {
+  void multiply_inputs(const Bundle& bundle, const Chunk& chunk, bool backwards) const {
     int64_t row = 0;
     for (int64_t turn = chunk.turns.begin; turn < chunk.turns.end; ++turn) {
       for (int64_t member = 0, running = bundle.running(turn); member < running; ++member, ++row) {
         own_.inputs[row] = input_.row(bundle.place(member, turn), own_.staged_inputs[row]);
       }
     }
-    weights_.input.apply({.list = own_.inputs}, chunk.rows, hidden_.lines, input_sums_);
+    weights_.input.apply({.list = own_.inputs}, chunk.rows, hidden_.lines, input_sums_, backwards);
   }
 
-  // Returns the number of sequences that took the step.
-  int64_t step(const Bundle& bundle, int64_t turn, int64_t first_row) const {
+  // Weights are swept in alternate directions, so that a step starts with those still in cache.
+  bool sweeps_backwards(int64_t turn) const { return (problem_.earlier_steps + turn) % 2 == 0; }
+
+  void multiply_states(const Bundle& bundle, int64_t turn) const {
     const int64_t running = bundle.running(turn);
-    const Rows<T>& h_prev = lane_.h[turn % 2];
-    const Rows<T>& h = lane_.h[1 - turn % 2];
     for (int64_t member = 0; member < running; ++member) {
-      own_.previous[member] = bundle.restarts(member, turn) ? space_.zeros : h_prev[member];
+      own_.previous[member] =
+          bundle.restarts(member, turn) ? space_.zeros : lane_.h[turn % 2][member];
     }
     weights_.hidden.apply({.list = own_.previous}, running, hidden_.lines, hidden_sums_,
-                          turn % 2 == 0);
+                          sweeps_backwards(turn));
+  }
 
-    const int64_t unit = hidden_.units.begin;
-    for (int64_t member = 0; member < running; ++member) {
-      const bool restarts = own_.previous[member] == space_.zeros;
-      T* saved = saves_ ? native<T>(kept_.row(bundle.place(member, turn))) + saved_column_ + unit
-                        : nullptr;
-      cell_.forward(network_, {.from_input = input_sums_[first_row + member],
-                               .from_hidden = hidden_sums_[member],
-                               .h_prev = own_.previous[member] + unit,
-                               .c_prev = restarts ? space_.zeros : lane_.c[member] + unit,
-                               .h = (network_.projects() ? lane_.unprojected : h)[member] + unit,
-                               .c = lane_.c[member] + unit,
-                               .saved = saved,
-                               .units = hidden_.units.size()});
-    }
-    if (network_.projects()) {
+  // Takes a step from its sums. Returns the number of sequences that took it.
+  int64_t step(const Bundle& bundle, int64_t turn, int64_t first_row) const {
+    const int64_t running = bundle.running(turn);
+    const Rows<T>& h = lane_.h[1 - turn % 2];
+    const auto run_cell = [&](auto cell, const Rows<T>& target) RECURRA_INLINE_LAMBDA {
+      const int64_t unit = hidden_.units.begin;
+      for (int64_t member = 0; member < running; ++member) {
+        const bool restarts = own_.previous[member] == space_.zeros;
+        T* saved = saves_ ? native<T>(kept_.row(bundle.place(member, turn))) + saved_column_ + unit
+                          : nullptr;
+        cell(network_, {.from_input = input_sums_[first_row + member],
+                        .from_hidden = hidden_sums_[member],
+                        .h_prev = own_.previous[member] + unit,
+                        .c_prev = restarts ? space_.zeros : lane_.c[member] + unit,
+                        .h = target[member] + unit,
+                        .c = lane_.c[member] + unit,
+                        .saved = saved,
+                        .units = hidden_.units.size(),
+                        .peephole = weights_.peephole.bias + weights_.peephole.gates * unit});
+      }
+    };
+    if (has_second_product(network_)) {
+      run_cell(cell_.forward, lane_.halfway);
       crew_.meet();
-      weights_.projection.apply(lane_.unprojected.read_only(), running, state_.lines,
-                                h.from(0, state_.units.begin), turn % 2 == 0);
+      weights_.second.apply(lane_.halfway.read_only(), running, state_.lines,
+                            h.from(0, state_.units.begin), sweeps_backwards(turn));
+      if (cell_.finish != nullptr) run_cell(cell_.finish, h);
+    } else {
+      run_cell(cell_.forward, h);
     }
 
     crew_.arrive();
@@ -209,7 +215,7 @@ class Slice {
   int direction_;
   int group_;
   int64_t entry_;
-  Weights<T> weights_;
+  ForwardWeights<T> weights_;
   LaneBuffers<T> lane_;
   CellRows<T> cell_;
   LayerInput input_;
@@ -228,14 +234,15 @@ class Slice {
 template <class T>
 int64_t ForwardPass<T>::workspace_bytes(const RnnQuery& query, const RnnPlan& plan) {
   Arena counter;
-  const Workspace<T> space(counter, query.network, query.shape, query.pass, plan);
+  const Workspace<T> space(counter, query.network, query.shape, query.pass, plan, query.frozen);
   return counter.workspace_bytes();
 }
 
 template <class T>
 void ForwardPass<T>::run(const RnnForward& problem, const RnnPlan& plan, Arena arena) {
   if (problem.shape.batch_size == 0) return;
-  Workspace<T> space(arena, problem.network, problem.shape, problem.pass(), plan);
+  const bool frozen = problem.frozen_weights != nullptr;
+  Workspace<T> space(arena, problem.network, problem.shape, problem.pass(), plan, frozen);
   space.schedule.fill(problem);
   std::fill_n(space.zeros, space.zero_count, T{0});
 
@@ -244,8 +251,14 @@ void ForwardPass<T>::run(const RnnForward& problem, const RnnPlan& plan, Arena a
     const WorkerBuffers<T> own = space.workers[worker.index];
     for (int64_t layer = 0; layer < problem.network.num_layers; ++layer) {
       if (layer > 0) worker.everyone.meet();
-      run_layer(plan, worker, share,
-                [&](int lane) { return Slice<T>(problem, space, own, share, layer, lane); });
+      const auto slice_of = [&](int lane) {
+        return Slice<T>(problem, space, own, share, layer, lane);
+      };
+      if (frozen) {
+        share.for_each_lane([&](int lane) { slice_of(lane).run(); });
+      } else {
+        run_layer(plan, worker, share, slice_of);
+      }
     }
     space.schedule.clear_padding(problem.view(problem.outputs.output),
                                  problem.network.output_size(), worker.index, worker.count);

@@ -1,5 +1,6 @@
 // This instruction set's entry points.
 #include "cpu/kernels.h"
+#include "cpu/kernels/forward_weights.h"
 #include "cpu/kernels/rnn.h"
 #include "cpu/kernels/rows.h"
 #include "cpu/kernels/simd.h"
@@ -38,6 +39,16 @@ void run_rnn(const Problem& problem, const RnnPlan& plan, Arena arena) {
   with_compute_type(problem.network.dtype, [&]<class T>(T) { Pass<T>::run(problem, plan, arena); });
 }
 
+int64_t rnn_frozen_bytes(const Network& network) {
+  return with_compute_type(network.dtype,
+                           [&]<class T>(T) { return FrozenWeights<T>::bytes(network); });
+}
+
+void rnn_freeze(const Network& network, const recurra_rnn_weights* weights, std::byte* target) {
+  with_compute_type(network.dtype,
+                    [&]<class T>(T) { FrozenWeights<T>::pack(network, weights, target); });
+}
+
 }  // namespace
 
 extern const TransducerBackend kTransducer;
@@ -49,6 +60,8 @@ extern constinit const Kernels kKernels{
     .rnn_workspace_bytes = rnn_workspace_bytes,
     .rnn_forward = run_rnn<ForwardPass, RnnForward>,
     .rnn_backward = run_rnn<BackwardPass, RnnBackward>,
+    .rnn_frozen_bytes = rnn_frozen_bytes,
+    .rnn_freeze = rnn_freeze,
     .transducer = &kTransducer,
 };
 
