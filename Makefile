@@ -23,7 +23,8 @@ demo: $(DONE)/extra-torch $(DONE)/group-demo $(DONE)/recurra
 bench: $(DONE)/extra-torch $(DONE)/extra-jax $(DONE)/extra-bench $(DONE)/recurra
 	$(BIN)/python -m recurra bench $(ARGS)
 
-setup: $(DONE)/extra-torch $(DONE)/extra-jax $(DONE)/extra-bench $(DONE)/group-test $(DONE)/recurra
+setup: $(DONE)/extra-torch $(DONE)/extra-jax $(DONE)/extra-bench $(DONE)/group-test \
+       $(DONE)/group-pretrained $(DONE)/recurra
 
 test: test-cpp test-python
 
@@ -79,8 +80,9 @@ $(DONE)/pip: | $(BIN)/python
 	$(PIP) 'pip>=25.1'
 	@mkdir -p $(DONE) && touch $@
 
+$(DONE)/group-pretrained: GROUP_OPTIONS := --no-deps
 $(DONE)/group-%: pyproject.toml $(DONE)/pip
-	$(PIP) --group $*
+	$(PIP) $(GROUP_OPTIONS) --group $*
 	@touch $@
 
 $(DONE)/recurra: $(NATIVE_SOURCES) $(DONE)/group-build

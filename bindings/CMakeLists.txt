@@ -20,3 +20,4 @@ target_compile_options(_core PRIVATE -Wall -Wextra -Wno-missing-field-initialize
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")
 install(TARGETS _core LIBRARY DESTINATION .)
 add_subdirectory(xla)
+add_subdirectory(tvm)

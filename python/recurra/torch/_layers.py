@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import PackedSequence
 from recurra import _core
 from recurra.torch._dynamo import allow_tracing
 from recurra.torch._module import CellClamp, RecurrentModule, add_batch_axis, split_state
+from recurra.torch._rnn import onnx_export
 from recurra.torch._rnn.arguments import WEIGHT_NAMES, Network
 
 Steps = TypeVar("Steps", Tensor, PackedSequence)
@@ -76,7 +77,10 @@ class Layer(RecurrentModule, nn.RNNBase):
             return self._call_on_other(input, hx, lengths=lengths, resets=resets)
         use_kernels = not self._kernels_cannot_serve(data)
         if not use_kernels and lengths is None and resets is None and not self._has_options():
-            return super().forward(input, hx)
+            # torch.nn's own export to ONNX fixes the length of some layers, and refuses others.
+            as_nodes = data is input and not (self.training and self.dropout)
+            if not (as_nodes and onnx_export.is_active()):
+                return super().forward(input, hx)
 
         is_lstm = self.mode == "LSTM"
         h_0, c_0 = split_state(hx) if is_lstm else (hx, None)

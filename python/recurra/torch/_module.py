@@ -9,7 +9,7 @@ from torch.nn.utils import parametrize
 
 from recurra import _core
 from recurra.torch._dispatch import BACKEND_DEVICES
-from recurra.torch._rnn import composite
+from recurra.torch._rnn import composite, onnx_export
 from recurra.torch._rnn.arguments import INPUT_COUNT, Network, Tensors
 from recurra.torch._rnn.autograd import is_ordinary_call, run, run_ordinary
 
@@ -92,9 +92,7 @@ class RecurrentModule(nn.Module):
 
         Input that disagrees with the weights is not, and goes on to be refused by name.
         """
-        if torch._C._is_tracing() or (
-            torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()
-        ):
+        if torch._C._is_tracing() or onnx_export.is_active():
             return True
         if (input.is_cpu or input.device.type in BACKEND_DEVICES) and not input.is_complex():
             return False
@@ -115,6 +113,8 @@ class RecurrentModule(nn.Module):
                 "torch.jit.trace cannot record lengths, resets, skip_input or cell_clamp; "
                 "use torch.export"
             )
+        if onnx_export.is_active() and onnx_export.can_express(network, tensors):
+            return onnx_export.forward(network, tensors)
         return composite.checked_forward(network, tensors)
 
     def _call_on_other(self, input: object, hx: object, **options: object) -> Any:
