@@ -4,7 +4,7 @@ import importlib
 import os
 import platform
 import re
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import PackageNotFoundError, packages_distributions, version
 from pathlib import Path
 from types import ModuleType
 
@@ -31,5 +31,5 @@ def memory_bytes() -> int:
 def package_version(name: str) -> str | None:
     try:
         return version(name)
-    except PackageNotFoundError:
-        return None
+    except PackageNotFoundError:  # It may be distributed under another name, as tvm is.
+        return next(map(version, packages_distributions().get(name, [])), None)

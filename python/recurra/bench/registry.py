@@ -4,5 +4,12 @@ from recurra.bench import rnn, transducer
 
 SUITES = {
     suite.name: suite
-    for suite in [rnn.SUITE, rnn.JAX_SUITE, transducer.SUITE, transducer.JAX_SUITE]
+    for suite in [
+        rnn.SUITE,
+        rnn.JAX_SUITE,
+        rnn.FROZEN_SUITE,
+        rnn.TVM_SUITE,
+        transducer.SUITE,
+        transducer.JAX_SUITE,
+    ]
 }

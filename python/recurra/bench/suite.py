@@ -22,6 +22,9 @@ from recurra.machine import package_version
 Mode = Literal["inference", "training"]
 MODES: tuple[Mode, ...] = ("inference", "training")
 
+LATENCY_GROUP = "single steps"
+"""The group of cases whose slowest calls matter too."""
+
 Array = NDArray[Any]
 
 

@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from recurra.bench.results import Measurement, Results, Row, mean_speedup, speedups
+from recurra.bench.suite import LATENCY_GROUP
 
 
 def print_results(console: Console, results: Results, details: bool) -> None:
@@ -21,6 +22,8 @@ def print_results(console: Console, results: Results, details: bool) -> None:
                 f"{_ratio(mean_speedup(rows))} as fast as the fastest peer (geometric mean, "
                 f"{len(known)} of {len(rows)} cases); lowest {_ratio(min(known))}"
             )
+        if all(row.case.group == LATENCY_GROUP for row in rows):
+            console.print(_tail_table(results, title, rows))
     measured = [row for row in results.rows if row.ours.peak_memory_bytes is not None]
     if measured:
         console.print(_memory_table(results, measured))
@@ -64,6 +67,15 @@ def _time_table(results: Results, title: str, rows: Sequence[Row]) -> Table:
     if peers:
         means = [_ratio(mean_speedup(rows, peer)) for peer in (*peers, None)]
         table.add_row("mean ratio", "", *means, style="bold")
+    return table
+
+
+def _tail_table(results: Results, title: str, rows: Sequence[Row]) -> Table:
+    table = _table(f"{title}: 99th percentile ms", ["case"], list(results.contenders(rows[0])))
+    for row in rows:
+        best = (measurement.best for measurement in results.contenders(row).values())
+        cells = (_ms(each.p99_seconds) if each and each.p99_seconds else "-" for each in best)
+        table.add_row(Text(row.case.name), *cells)
     return table
 
 

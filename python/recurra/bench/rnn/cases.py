@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 
 from recurra import machine
-from recurra.bench.suite import MODES, Array, Mode
+from recurra.bench.suite import LATENCY_GROUP, MODES, Array, Mode
 
 GATES = {"lstm": 4, "gru": 3, "tanh": 1, "relu": 1}
 SIZES = ("input", "hidden", "layers", "directions", "time", "batch")
@@ -30,7 +30,7 @@ class RnnCase:
 
     @property
     def group(self) -> str:
-        return "single steps" if self.time == 1 else "sequences"
+        return LATENCY_GROUP if self.time == 1 else "sequences"
 
     @property
     def modes(self) -> tuple[Mode, ...]:
@@ -86,6 +86,13 @@ CASES = [
     RnnCase("asr-encoder", "lstm", 1024, 1024, 1, 1, 100, 16),
     RnnCase("elman-tanh", "tanh", 128, 256, 2, 2, 100, 32),
     RnnCase("elman-relu", "relu", 28, 128, 1, 1, 784, 16),
+]
+
+# Short, because TVM's own importer takes about a second to compile each step.
+UNROLLABLE_CASES = [
+    RnnCase("keyword-window", "gru", 40, 64, 1, 1, 16, 1, train=False),
+    RnnCase("word-tagger", "lstm", 128, 128, 1, 2, 8, 8, train=False),
+    RnnCase("sensor-window", "tanh", 8, 32, 2, 1, 12, 4, train=False),
 ]
 
 

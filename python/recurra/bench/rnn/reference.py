@@ -140,3 +140,8 @@ def _gradients(layers: list[list[_Direction]], dy: Array) -> dict[str, Array]:
             dy += dx
             gradients.update(weight_gradients)
     return {"dx": dy, **gradients}
+
+
+def output_reference(problem: RnnProblem, modes: Sequence[Mode]) -> dict[Mode, dict[str, Expected]]:
+    """For contenders that give no final states."""
+    return {mode: {"y": results["y"]} for mode, results in reference(problem, modes).items()}

@@ -20,17 +20,22 @@ def cells_apply(case: RnnCase, mode: Mode) -> bool:
     return case.time == 1 and case.directions == 1 and mode == "inference"
 
 
-def layer_trial(
-    nn: ModuleType, problem: RnnProblem, mode: Mode, ragged_as: Literal["packed", "lengths"]
-) -> Trial:
+def make_layer(nn: ModuleType, problem: RnnProblem) -> torch.nn.Module:
     case = problem.case
     layer = _constructor(nn, case, "")(
         case.input, case.hidden, num_layers=case.layers, bidirectional=case.directions == 2
     )
     layer.load_state_dict({name: torch.from_numpy(w) for name, w in problem.weights.items()})
-    layer.train(mode == "training")
+    return layer
+
+
+def layer_trial(
+    nn: ModuleType, problem: RnnProblem, mode: Mode, ragged_as: Literal["packed", "lengths"]
+) -> Trial:
+    case = problem.case
+    layer = make_layer(nn, problem).train(mode == "training")
     x, dy, lengths = (torch.tensor(array) for array in (problem.x, problem.dy, problem.lengths))
-    hx = _as_state([torch.tensor(state) for state in problem.states.values()])
+    hx = as_state([torch.tensor(state) for state in problem.states.values()])
     is_packed = case.ragged and ragged_as == "packed"
     if is_packed:
         packed = pack_padded_sequence(x, lengths, enforce_sorted=False)
@@ -73,7 +78,7 @@ def cells_trial(nn: ModuleType, problem: RnnProblem) -> Trial:
         cell = _constructor(nn, case, "Cell")(case.layer_input(layer), case.hidden)
         weights = map(torch.from_numpy, problem.direction_weights(layer, 0))
         cell.load_state_dict(dict(zip(WEIGHT_KINDS, weights, strict=True)))
-        state = _as_state([torch.tensor(state[layer]) for state in problem.states.values()])
+        state = as_state([torch.tensor(state[layer]) for state in problem.states.values()])
         stack.append((cell.eval(), state))
     x = torch.tensor(problem.x[0])
     is_lstm = case.cell == "lstm"
@@ -88,7 +93,7 @@ def cells_trial(nn: ModuleType, problem: RnnProblem) -> Trial:
 
     def read(states: list[Any]) -> dict[str, Array]:
         by_kind = zip(*states, strict=True) if is_lstm else [states]
-        named = _named_states(_as_state([torch.stack(tensors) for tensors in by_kind]))
+        named = _named_states(as_state([torch.stack(tensors) for tensors in by_kind]))
         return {"y": named["h"][-1:], **named}
 
     return Trial(step, read, torch.inference_mode())
@@ -100,7 +105,7 @@ def _constructor(nn: ModuleType, case: RnnCase, suffix: str) -> Callable[..., to
     return partial(getattr(nn, case.cell.upper() + suffix))
 
 
-def _as_state(tensors: list[torch.Tensor]) -> Any:
+def as_state(tensors: list[torch.Tensor]) -> Any:
     return tuple(tensors) if len(tensors) == 2 else tensors[0]
 
 
