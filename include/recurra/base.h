@@ -94,6 +94,9 @@ typedef struct recurra_cpu_plan {
   int32_t bundle_size;  /* sequences that a team steps together */
   int32_t chunk_rows;   /* (step, sequence) pairs in one product that spans time */
   recurra_cpu_weights weights;
+  /* Teams that take layers by turns, each a chunk behind the last. For one direction and one group.
+   */
+  int32_t layer_stages;
 } recurra_cpu_plan;
 
 /* Where and with what a call runs. A null context stands for one of zeros. */

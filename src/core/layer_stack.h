@@ -50,8 +50,10 @@ class BackwardStack {
         const bool holds_inner = network.num_layers > 2 - turn;
         const int64_t width =
             std::max(holds_input ? network.input_size : 0, holds_inner ? network.output_size() : 0);
-        turns_[turn][direction] =
-            arena.take<std::byte>(shape.rows, width, element_bytes(compute_type(network.dtype)));
+        // Layers of different widths use the same rows, so that they can run a few steps apart.
+        const Dtype dtype = compute_type(network.dtype);
+        turns_[turn][direction] = shape.dense_view(
+            arena.take<std::byte>(shape.rows, width, element_bytes(dtype)), dtype, width);
       }
     }
   }
@@ -67,11 +69,9 @@ class BackwardStack {
     if (layer == network.num_layers) return {problem.view(problem.gradients.grad_output)};
     Shares shares{};
     for (int64_t direction = 0; direction < network.directions(); ++direction) {
-      shares[direction] =
-          layer == 0 && writes_in_place(network, direction)
-              ? problem.view(problem.gradients.grad_input)
-              : problem.shape.dense_view(turns_[layer % 2][direction], compute_type(network.dtype),
-                                         network.layer_input_size(layer));
+      shares[direction] = layer == 0 && writes_in_place(network, direction)
+                              ? problem.view(problem.gradients.grad_input)
+                              : turns_[layer % 2][direction];
     }
     return shares;
   }
@@ -82,7 +82,7 @@ class BackwardStack {
   }
 
  private:
-  std::array<std::array<std::byte*, 2>, 2> turns_{};
+  std::array<Shares, 2> turns_{};
 };
 
 }  // namespace recurra

@@ -10,7 +10,6 @@ namespace {
 
 // Costs in cycles, and rates in bytes a cycle for one core. They need only rank the plans.
 constexpr double kWakeCycles = 12000;
-constexpr double kThreadStartCycles = 1.5e6;  // with their cold caches
 constexpr double kBarrierCycles = 700;
 constexpr double kSharedLineCycles = 12;  // for each line that another core wrote
 constexpr double kGateVectorCycles = 8;
@@ -25,6 +24,18 @@ constexpr int64_t kBundleSize = 96;
 constexpr int64_t kForwardChunkRows = 96;
 constexpr int64_t kBackwardChunkRows = 192;
 
+// Stages fill quickly only if there are many chunks.
+int64_t staged_chunk_rows(const BatchShape& shape) {
+  constexpr int64_t kLeast = kForwardChunkRows / 4;
+  return std::clamp(shape.rows / 16 / kLeast * kLeast, kLeast, kForwardChunkRows);
+}
+
+struct Split {
+  int groups = 1;
+  int slices = 1;
+  int stages = 1;
+};
+
 class CostModel {
  public:
   CostModel(const RnnQuery& query, const Machine& machine, int vector_bytes)
@@ -38,8 +49,9 @@ class CostModel {
 
   int64_t unit_blocks() const { return blocks_; }
 
-  // The time of the busiest thread, for a typical layer, times the layers.
-  double cycles(int groups, int slices, int threads) const {
+  // The time of the busiest thread, for a typical layer, times the layers that it takes.
+  double cycles(const Split& split, int threads) const {
+    const auto [groups, slices, stages] = split;
     const auto real = [](int64_t count) { return static_cast<double>(count); };
     const double sequences = real(ceil_div(shape_.batch_size, groups));
     const double gate_rows =
@@ -63,8 +75,17 @@ class CostModel {
     const double passes = 2 + (backward_ ? (groups > 1 ? 4 : 1) : 0);
     const double layer =
         real(shape_.steps) * step + passes * sweep_cycles(recurrent + hoisted, outer_rate);
-    const int64_t turns = ceil_div(network_.directions() * groups * slices, threads);
-    return real(network_.num_layers * turns) * layer + (threads > 1 ? kWakeCycles : 0);
+    const int64_t turns = ceil_div(network_.directions() * groups * slices * stages, threads);
+    double total = real(ceil_div(network_.num_layers, stages) * turns) * layer;
+    if (stages > 1) {
+      // Each stage starts a chunk late, and fetches its input from another core.
+      const double chunks =
+          std::max(real(shape_.rows) / std::max(real(staged_chunk_rows(shape_)), sequences), 1.0);
+      total += (stages - 1) * layer / chunks;
+      total +=
+          real(shape_.rows * network_.state_size()) * element_ / kLineBytes * kSharedLineCycles;
+    }
+    return total + (threads > 1 ? kWakeCycles : 0);
   }
 
  private:
@@ -91,40 +112,52 @@ void check_overrides(const recurra_cpu_plan& forced) {
   };
   check("batch_groups", forced.batch_groups, kMostThreads);
   check("unit_slices", forced.unit_slices, kMostThreads);
+  check("layer_stages", forced.layer_stages, kMostThreads);
   check("bundle_size", forced.bundle_size, INT32_MAX);
   check("chunk_rows", forced.chunk_rows, INT32_MAX);
   check("weights", forced.weights, RECURRA_WEIGHTS_IN_PLACE);
 }
 
+void adopt(RnnPlan& plan, const Split& split, int threads) {
+  plan.batch_groups = split.groups;
+  plan.unit_slices = split.slices;
+  plan.layer_stages = split.stages;
+  plan.team.wanted = threads;
+}
+
 void share_out(RnnPlan& plan, const RnnQuery& query, const CostModel& model) {
   const recurra_cpu_plan& forced = query.context.cpu_plan;
   const int threads = plan.team.pool;
-  plan.team.exact = forced.batch_groups > 0 || forced.unit_slices > 0;
+  const auto most_stages = static_cast<int>(plan.directions > 1 ? 1 : query.network.num_layers);
+  plan.team.exact = forced.batch_groups > 0 || forced.unit_slices > 0 || forced.layer_stages > 0;
   if (plan.team.exact) {
-    plan.batch_groups = std::max(forced.batch_groups, 1);
-    plan.unit_slices = std::max(forced.unit_slices, 1);
-    plan.team.wanted = std::min(plan.lanes() * plan.unit_slices, threads);
-    return;
+    const Split split{
+        std::max(forced.batch_groups, 1), std::max(forced.unit_slices, 1),
+        forced.batch_groups > 1 ? 1 : std::clamp(forced.layer_stages, 1, most_stages)};
+    return adopt(plan, split,
+                 std::min(plan.directions * split.groups * split.slices * split.stages, threads));
   }
-  double best = model.cycles(1, 1, 1);
-  plan.team.brief = best < kThreadStartCycles;
-  const auto consider = [&](int groups, int slices, int side_by_side) {
-    const int wanted = side_by_side * groups * slices;
-    const double cycles = model.cycles(groups, slices, wanted);
-    if (cycles >= best) return;
-    best = cycles;
-    plan.batch_groups = groups;
-    plan.unit_slices = slices;
-    plan.team.wanted = wanted;
+
+  adopt(plan, {}, 1);
+  double best = model.cycles({}, 1);
+  plan.team.cycles_alone = best;
+  const auto consider = [&](Split split, int crews) {
+    const auto most = static_cast<int>(std::min<int64_t>(threads / crews, model.unit_blocks()));
+    for (split.slices = most; split.slices > 0; split.slices /= 2) {
+      const double cycles = model.cycles(split, crews * split.slices);
+      if (cycles >= best) continue;
+      best = cycles;
+      adopt(plan, split, crews * split.slices);
+    }
   };
   // Directions that take turns each have all the caches, and can use an odd number of threads.
   for (int side_by_side = plan.directions; side_by_side > 0; --side_by_side) {
-    const int each = threads / side_by_side;
-    for (int groups = 1; groups <= std::min<int64_t>(each, query.shape.batch_size); ++groups) {
-      const auto most = static_cast<int>(std::min<int64_t>(each / groups, model.unit_blocks()));
-      for (int slices = most; slices > 0; slices /= 2) consider(groups, slices, side_by_side);
-    }
+    const int64_t most_groups = std::min<int64_t>(threads / side_by_side, query.shape.batch_size);
+    for (int groups = 1; groups <= most_groups; ++groups)
+      consider({.groups = groups}, side_by_side * groups);
   }
+  for (int stages = 2; stages <= std::min(threads, most_stages); ++stages)
+    consider({.stages = stages}, stages);
 }
 
 // Packing costs about as much as multiplying a dozen rows. Backward without it, each pass over the
@@ -146,9 +179,7 @@ RnnPlan plan_rnn(const RnnQuery& query, const Machine& machine, int vector_bytes
   const recurra_cpu_plan& forced = query.context.cpu_plan;
   check_overrides(forced);
   RnnPlan plan{.directions = static_cast<int>(query.network.directions()),
-               .batch_groups = 1,
-               .unit_slices = 1,
-               .team = {.wanted = 1, .pool = thread_limit(query.context)}};
+               .team = {.pool = thread_limit(query.context)}};
   share_out(plan, query, CostModel(query, machine, vector_bytes));
 
   const int64_t sequences =
@@ -158,7 +189,8 @@ RnnPlan plan_rnn(const RnnQuery& query, const Machine& machine, int vector_bytes
   plan.bundle_size = ceil_div(sequences, bundles);
   const int64_t usual =
       query.pass == RECURRA_PASS_BACKWARD ? kBackwardChunkRows : kForwardChunkRows;
-  const int64_t chunk_rows = forced.chunk_rows > 0 ? forced.chunk_rows : usual;
+  const int64_t planned = plan.layer_stages > 1 ? staged_chunk_rows(query.shape) : usual;
+  const int64_t chunk_rows = forced.chunk_rows > 0 ? forced.chunk_rows : planned;
   plan.chunk_rows = std::max(std::min(chunk_rows, query.shape.rows), plan.bundle_size);
   plan.weights_in_place = reads_weights_in_place(query, plan.batch_groups);
   return plan;
@@ -166,9 +198,9 @@ RnnPlan plan_rnn(const RnnQuery& query, const Machine& machine, int vector_bytes
 
 std::string describe(const RnnPlan& plan) {
   return join("threads ", plan.team.wanted, " (directions ", plan.directions, ", batch groups ",
-              plan.batch_groups, ", unit slices ", plan.unit_slices, "), bundles of ",
-              plan.bundle_size, ", chunks of ", plan.chunk_rows, " rows, weights ",
-              plan.weights_in_place ? "in place" : "packed");
+              plan.batch_groups, ", unit slices ", plan.unit_slices, ", layer stages ",
+              plan.layer_stages, "), bundles of ", plan.bundle_size, ", chunks of ",
+              plan.chunk_rows, " rows, weights ", plan.weights_in_place ? "in place" : "packed");
 }
 
 }  // namespace recurra::cpu

@@ -12,6 +12,7 @@
 #include <atomic>
 #include <chrono>
 #include <climits>
+#include <memory>
 #include <thread>
 
 #include "core/error.h"
@@ -42,6 +43,8 @@ void relax() { asm volatile("yield"); }
 void finish_stores() {}
 #endif
 
+using Clock = std::chrono::steady_clock;
+
 // Longer than a sleeper takes to wake. Were it shorter, two threads could put each other to sleep
 // at every step.
 constexpr std::chrono::microseconds kSpinTime{250};
@@ -52,6 +55,7 @@ std::atomic<int> cores_in_use{0};
 
 // GNU OpenMP keeps a pool for each thread that has started a region. If that thread forks, the
 // child inherits the pool without its threads, and its next region waits for ever.
+constexpr double kThreadStartCycles = 1.5e6;  // with their cold caches
 thread_local bool forked_among_threads = false;
 thread_local bool pool_may_be_dead = false;
 
@@ -75,7 +79,6 @@ bool has_reached(uint32_t seen, uint32_t arrivals) {
 
 // False if the partner seems not to be running.
 bool spin_until(Beacon& beacon, uint32_t arrivals) {
-  using Clock = std::chrono::steady_clock;
   Clock::time_point deadline{};
   while (true) {
     for (int spin = 0; spin < kSpinsPerLook; ++spin) {
@@ -120,6 +123,35 @@ class Claim {
   int cores_;
 };
 
+// When other processes hold the cores, OpenMP's threads spin through each other's time slices, and
+// any region takes several milliseconds. After two such stalls in a row, jobs shorter than that run
+// alone for a while.
+class Crowding {
+ public:
+  static bool concerns(TeamSize size) { return size.cycles_alone < kTimeSliceCycles; }
+
+  bool persists(Clock::time_point now) const {
+    return now < until_.load(std::memory_order_relaxed);
+  }
+
+  void observe(TeamSize size, Clock::time_point start, Clock::time_point end) {
+    // At 1 GHz, which is slower than any estimate is wrong.
+    const std::chrono::duration<double, std::nano> alone(size.cycles_alone);
+    const bool stalled = end - start > alone + kLeastStall;
+    if (stalled_.exchange(stalled, std::memory_order_relaxed) && stalled) {
+      until_.store(end + kRestPerStall * (end - start), std::memory_order_relaxed);
+    }
+  }
+
+ private:
+  static constexpr double kTimeSliceCycles = 1.2e7;
+  static constexpr std::chrono::milliseconds kLeastStall{2};
+  static constexpr int kRestPerStall = 20;  // so trying again costs 5%
+
+  std::atomic<bool> stalled_{false};
+  std::atomic<Clock::time_point> until_{};
+} crowding;
+
 struct Job {
   void (*body)(const void*, Worker&);
   const void* closure;
@@ -133,15 +165,17 @@ struct Job {
   }
 
   void run_on_pool(int workers, int pool) const {
-    Beacon everyone[kMostThreads];
-    Beacon crews[kMostThreads];
-    std::fill_n(everyone, workers, Beacon{0, -1});
-    std::fill_n(crews, workers, Beacon{0, -1});
+    auto* const beacons = static_cast<Beacon*>(
+        __builtin_alloca_with_align(3 * sizeof(Beacon) * workers, CHAR_BIT * alignof(Beacon)));
+    std::uninitialized_fill_n(beacons, 3 * workers, Beacon{0, -1});
+    Beacon* const relays = beacons + workers;
+    Beacon* const crews = relays + workers;
 #pragma omp parallel num_threads(std::max(workers, pool))
     {
       const int index = omp_get_thread_num();
       const int count = std::min(omp_get_num_threads(), workers);
-      if (index < count) work({index, count, {everyone, count, index}, crews});
+      if (index < count)
+        work({index, count, {beacons, count, index}, {relays, count, index}, crews});
     }
   }
 };
@@ -166,24 +200,32 @@ void Barrier::signal() {
 
 void Barrier::await() const {
   for (int partner = 0; partner < count_; ++partner) {
-    if (partner != self_ && !spin_until(beacons_[partner], arrivals_)) {
-      sleep_until(beacons_[partner], arrivals_);
-    }
+    if (partner != self_) wait_for(partner, arrivals_ / 2);
   }
+}
+
+void Barrier::wait_for(int partner, uint32_t count) const {
+  if (!spin_until(beacons_[partner], 2 * count)) sleep_until(beacons_[partner], 2 * count);
 }
 
 void run_team(TeamSize size, void (*body)(const void*, Worker&), const void* closure) {
   const Job job{body, closure};
+  const bool watched = size.wanted > 1 && Crowding::concerns(size);
+  const Clock::time_point start = watched ? Clock::now() : Clock::time_point{};
+  if ((watched && crowding.persists(start)) ||
+      (pool_may_be_dead && size.cycles_alone < kThreadStartCycles)) {
+    size.wanted = 1;
+  }
   const Claim claim(size);
-  if (claim.cores() == 1 || (pool_may_be_dead && size.brief)) {
-    job.work({0, 1, {nullptr, 1, 0}, nullptr});
-  } else if (pool_may_be_dead) {
+  if (claim.cores() == 1) return job.work({0, 1, {nullptr, 1, 0}, {nullptr, 1, 0}, nullptr});
+  if (pool_may_be_dead) {
     std::thread([&] { job.run_on_pool(claim.cores(), 0); }).join();
   } else {
     // GNU OpenMP ends the threads that a smaller region leaves out, and starts them again for the
     // caller's next one. So the whole pool joins, and the spare threads do nothing.
     job.run_on_pool(claim.cores(), std::min(size.pool, this_machine().cores));
   }
+  if (watched) crowding.observe(size, start, Clock::now());
 }
 
 }  // namespace recurra::cpu

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 
 #include "recurra/base.h"
 
@@ -35,6 +36,9 @@ class Barrier {
     wait();
   }
 
+  // Waits until one partner has arrived `count` times.
+  void wait_for(int partner, uint32_t count) const;
+
  private:
   void signal();
   void await() const;
@@ -49,6 +53,7 @@ struct Worker {
   int index;
   int count;
   Barrier everyone;
+  Barrier relay;  // for waiting on single workers
   Beacon* crew_beacons;
 
   // A barrier among the `size` consecutive workers that this one belongs to. One for each worker.
@@ -61,7 +66,8 @@ struct TeamSize {
   int wanted;
   int pool;            // the caller's thread count
   bool exact = false;  // take all that are wanted, even with no core free for them
-  bool brief = false;  // worth waking a pool for, but not worth starting threads
+  // An estimate for one thread. Short jobs run alone when threads are slow to come by.
+  double cycles_alone = std::numeric_limits<double>::infinity();
 };
 
 void run_team(TeamSize size, void (*body)(const void*, Worker&), const void* closure);

@@ -3,9 +3,10 @@
 
 #include <algorithm>
 
+#include "cpu/assignment.h"
 #include "cpu/kernels/product.h"
 #include "cpu/kernels/rows.h"
-#include "cpu/rnn_plan.h"
+
 #include "cpu/schedule.h"
 
 namespace recurra::cpu::RECURRA_ISA {

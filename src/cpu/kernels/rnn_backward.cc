@@ -24,9 +24,11 @@ class Slice {
         direction_(lane / plan_.batch_groups),
         group_(lane % plan_.batch_groups),
         entry_(problem.entry(layer, direction_)),
-        weights_(space.weights[lane].bind(problem.inputs.weights[entry_], plan_.weights_in_place)),
-        gradients_(space.gradients[direction_].bind(problem.grad_weights(entry_))),
-        lane_(space.lanes[lane]),
+        weights_(space.weights[share.slot(lane, plan_.lanes())].bind(problem.inputs.weights[entry_],
+                                                                     plan_.weights_in_place)),
+        gradients_(space.gradients[share.slot(direction_, plan_.directions)].bind(
+            problem.grad_weights(entry_))),
+        lane_(space.lanes[share.slot(lane, plan_.lanes())]),
         cell_(CellRows<T>::of(network_)),
         input_(problem, layer, BackwardStack::input(problem, layer)),
         reserve_(problem.view(problem.gradients.reserve, layer)),
@@ -59,8 +61,10 @@ class Slice {
       read_states(gradients.grad_c_n, entry_, bundle, hidden_, lane_.grad_c);
     for (int64_t turn = bundle.turns(); turn > 0;) {
       const Chunk chunk = bundle.chunk_until(turn, plan_.chunk_rows);
+      share_.await_chunk();
       for (int64_t row = 0; turn > chunk.turns.begin;) row += step(bundle, --turn, row);
       if (grad_input_) write_grad_input(chunk.rows);
+      share_.pass_chunk_on();
       add_weight_gradients(chunk.rows);
       share_.crew.meet();
     }
@@ -261,20 +265,23 @@ void BackwardPass<T>::run(const RnnBackward& problem, const RnnPlan& plan, Arena
   run_team(plan.team, [&](Worker& worker) {
     Assignment share(plan, worker);
     const backward::WorkerBuffers<T> own = space.workers[worker.index];
-    for (int64_t layer = problem.network.num_layers - 1; layer >= lowest_layer; --layer) {
+    share.for_each_layer(problem.network.num_layers - lowest_layer, [&](int64_t position) {
+      const int64_t layer = problem.network.num_layers - 1 - position;
       const bool feeds_below = layer > lowest_layer || wants_grad_input;
       share.for_each_lane([&](int lane) {
         backward::Slice<T>(problem, space, own, share, layer, lane, feeds_below).run();
       });
-      worker.everyone.meet();
-      for (int direction = 0; direction < plan.directions; ++direction) {
-        space.gradients[direction]
-            .bind(problem.grad_weights(problem.entry(layer, direction)))
-            .finish(worker);
-      }
-      if (layer > lowest_layer) worker.everyone.meet();
-    }
-    if (wants_grad_input) backward::finish_grad_input(problem, space, worker);
+      share.finish_layer([&](int part, int parts) {
+        for (int direction = 0; direction < plan.directions; ++direction) {
+          space.gradients[share.slot(direction, plan.directions)]
+              .bind(problem.grad_weights(problem.entry(layer, direction)))
+              .finish(part, parts);
+        }
+      });
+    });
+    if (!wants_grad_input) return;
+    if (plan.layer_stages > 1) worker.everyone.meet();
+    backward::finish_grad_input(problem, space, worker);
   });
 }
 

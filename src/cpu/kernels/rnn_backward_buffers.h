@@ -50,9 +50,9 @@ struct Gradients {
     return *this;
   }
 
-  void finish(const Worker& worker) const {
+  void finish(int part, int parts) const {
     for (const auto* gradient : {&ih, &hh, &hr, &bias_ih, &bias_hh}) {
-      gradient->finish(worker.index, worker.count);
+      gradient->finish(part, parts);
     }
   }
 };
@@ -123,9 +123,9 @@ struct Workspace {
         schedule(arena, shape, plan.batch_groups),
         stack(arena, network, shape),
         zeros(arena.take<T>(network.state_size())),
-        weights(arena, network, plan.lanes()),
-        gradients(arena, sizes, plan.directions),
-        lanes(arena, sizes, plan.lanes()),
+        weights(arena, network, plan.lane_slots()),
+        gradients(arena, sizes, plan.layer_stages * plan.directions),
+        lanes(arena, sizes, plan.lane_slots()),
         workers(arena, sizes, plan.team.wanted) {}
 };
 

@@ -52,7 +52,7 @@ struct Workspace {
   ForwardStack stack;
   int64_t zero_count;
   T* zeros;
-  Copies<ForwardWeights<T>, Network> weights;  // for each direction
+  Copies<ForwardWeights<T>, Network> weights;  // for each lane
   Copies<LaneBuffers<T>, PassSizes> lanes;
   Copies<WorkerBuffers<T>, PassSizes> workers;
 
@@ -63,8 +63,8 @@ struct Workspace {
         stack(arena, network, shape, pass),
         zero_count(round_up(std::max(network.hidden_size, network.state_size()), kLine<T>)),
         zeros(arena.take<T>(zero_count)),
-        weights(arena, network, frozen ? 0 : plan.directions),
-        lanes(arena, sizes, plan.lanes()),
+        weights(arena, network, frozen ? 0 : plan.lane_slots()),
+        lanes(arena, sizes, plan.lane_slots()),
         workers(arena, sizes, plan.team.wanted) {}
 };
 
@@ -79,14 +79,14 @@ class Slice {
         plan_(space.sizes.plan),
         space_(space),
         own_(own),
-        crew_(share.crew),
+        share_(share),
         direction_(lane / plan_.batch_groups),
         group_(lane % plan_.batch_groups),
         entry_(problem.entry(layer, direction_)),
         weights_(problem.frozen_weights == nullptr
-                     ? space.weights[direction_]
+                     ? space.weights[share.slot(lane, plan_.lanes())]
                      : FrozenWeights<T>::at(problem.frozen_weights, network_, entry_)),
-        lane_(space.lanes[lane]),
+        lane_(space.lanes[share.slot(lane, plan_.lanes())]),
         cell_(CellRows<T>::of(network_)),
         input_(problem, layer, space.stack.input(problem, layer)),
         kept_(space.stack.kept_output(problem, layer)),
@@ -106,13 +106,8 @@ class Slice {
     hidden_sums_ = {lane_.hidden_sums + lines_before * kLine<T> * plan_.bundle_size, stride};
   }
 
-  // The batch groups share a slice's weights, and each prepares a part.
-  void prepare_weights() const {
-    weights_.prepare(hidden_.lines.part(group_, plan_.batch_groups),
-                     state_.lines.part(group_, plan_.batch_groups));
-  }
-
   void run() const {
+    if (problem_.frozen_weights == nullptr) weights_.prepare(hidden_.lines, state_.lines);
     space_.schedule.for_each_bundle(group_, network_.runs_backwards(direction_), own_.members,
                                     plan_.bundle_size, [&](const Bundle& bundle) { run(bundle); });
   }
@@ -122,9 +117,10 @@ class Slice {
     read_states(problem_.inputs.h_0, entry_, bundle, state_, lane_.h[0]);
     if (network_.has_cell_state())
       read_states(problem_.inputs.c_0, entry_, bundle, hidden_, lane_.c);
-    crew_.meet();
+    share_.crew.meet();
     for (int64_t turn = 0; turn < bundle.turns();) {
       const Chunk chunk = bundle.chunk_from(turn, plan_.chunk_rows);
+      share_.await_chunk();
       const bool backwards = sweeps_backwards(turn);
       if (backwards) multiply_states(bundle, turn);
       multiply_inputs(bundle, chunk, backwards);
@@ -132,6 +128,7 @@ class Slice {
         if (!backwards || turn > chunk.turns.begin) multiply_states(bundle, turn);
         row += step(bundle, turn, row);
       }
+      share_.pass_chunk_on();
     }
     for (int64_t member = 0; member < bundle.size(); ++member) {
       const auto [sequence, length] = bundle.members[member];
@@ -186,7 +183,7 @@ class Slice {
     };
     if (has_second_product(network_)) {
       run_cell(cell_.forward, lane_.halfway);
-      crew_.meet();
+      share_.crew.meet();
       weights_.second.apply(lane_.halfway.read_only(), running, state_.lines,
                             h.from(0, state_.units.begin), sweeps_backwards(turn));
       if (cell_.finish != nullptr) run_cell(cell_.finish, h);
@@ -194,7 +191,7 @@ class Slice {
       run_cell(cell_.forward, h);
     }
 
-    crew_.arrive();
+    share_.crew.arrive();
     const int64_t column = direction_ * network_.state_size() + state_.units.begin;
     for (int64_t member = 0; member < running; ++member) {
       const Place place = bundle.place(member, turn);
@@ -202,7 +199,7 @@ class Slice {
       if (kept_) copy_row(values, state_.units.size(), native<T>(kept_.row(place)) + column);
       if (output_) write_row(values, state_.units.size(), output_.row(place).from(column));
     }
-    crew_.wait();
+    share_.crew.wait();
     return running;
   }
 
@@ -211,7 +208,7 @@ class Slice {
   const RnnPlan& plan_;
   const Workspace<T>& space_;
   const WorkerBuffers<T>& own_;
-  Barrier& crew_;
+  Assignment& share_;
   int direction_;
   int group_;
   int64_t entry_;
@@ -249,17 +246,10 @@ void ForwardPass<T>::run(const RnnForward& problem, const RnnPlan& plan, Arena a
   run_team(plan.team, [&](Worker& worker) {
     Assignment share(plan, worker);
     const WorkerBuffers<T> own = space.workers[worker.index];
-    for (int64_t layer = 0; layer < problem.network.num_layers; ++layer) {
-      if (layer > 0) worker.everyone.meet();
-      const auto slice_of = [&](int lane) {
-        return Slice<T>(problem, space, own, share, layer, lane);
-      };
-      if (frozen) {
-        share.for_each_lane([&](int lane) { slice_of(lane).run(); });
-      } else {
-        run_layer(plan, worker, share, slice_of);
-      }
-    }
+    share.for_each_layer(problem.network.num_layers, [&](int64_t layer) {
+      share.for_each_lane(
+          [&](int lane) { Slice<T>(problem, space, own, share, layer, lane).run(); });
+    });
     space.schedule.clear_padding(problem.view(problem.outputs.output),
                                  problem.network.output_size(), worker.index, worker.count);
   });

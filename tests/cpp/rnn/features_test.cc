@@ -50,6 +50,20 @@ TEST_P(RnnCell, ResetAtEveryStep) {
 
 TEST_P(RnnCell, DeepStack) { ASSERT_TRUE(matches_reference({.cell = GetParam(), .layers = 5})); }
 
+// Stages of layers run a chunk apart, through buffers that layers of different widths share.
+TEST(RnnStages, DeepStackUnderEveryPlan) {
+  for (const recurra_dtype dtype : {RECURRA_FLOAT32, RECURRA_BFLOAT16}) {
+    ASSERT_TRUE(matches_reference({.dtype = dtype,
+                                   .input_size = 45,
+                                   .hidden_size = 18,
+                                   .layers = 5,
+                                   .steps = 12,
+                                   .ragged = true,
+                                   .resets = 0.1},
+                                  forced_targets()));
+  }
+}
+
 TEST_P(RnnCell, SkipInput) {
   for (const recurra_dtype dtype : kEveryType) {
     ASSERT_TRUE(matches_reference({.cell = GetParam(),

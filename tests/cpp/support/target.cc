@@ -50,6 +50,8 @@ constexpr auto kForcedPlans = std::to_array<ForcedPlan>({
     {3, {.batch_groups = 1, .unit_slices = 3, .bundle_size = 4}},
     {6, {.batch_groups = 3, .unit_slices = 1, .chunk_rows = 9}},
     {4, {.batch_groups = 2, .unit_slices = 3, .bundle_size = 2, .chunk_rows = 5}},
+    {2, {.chunk_rows = 3, .layer_stages = 2}},
+    {5, {.unit_slices = 2, .bundle_size = 2, .chunk_rows = 4, .layer_stages = 3}},
     {64, {}},
 });
 
@@ -101,9 +103,12 @@ Targets random_targets(Random& random) {
                                 .unit_slices = random.pick({0, 1, 1, 2, 3}),
                                 .bundle_size = random.pick({0, 0, 1, 2, 5, 9}),
                                 .chunk_rows = random.pick({0, 0, 1, 4, 13, 50}),
-                                .weights = random.pick({RECURRA_WEIGHTS_AUTO, kPacked, kInPlace})};
+                                .weights = random.pick({RECURRA_WEIGHTS_AUTO, kPacked, kInPlace}),
+                                .layer_stages = random.pick({0, 0, 2, 3})};
     const int32_t least = std::max(plan.batch_groups, 1) * std::max(plan.unit_slices, 1);
-    target = under(target, {least * random.pick({1, 1, 2}) + random.pick({0, 0, 1}), plan});
+    target = under(target, {least * random.pick({1, 1, 2, plan.batch_groups > 1 ? 1 : 3}) +
+                                random.pick({0, 0, 1}),
+                            plan});
   }
   return targets;
 }
@@ -113,7 +118,8 @@ std::string describe(const Target& target) {
   return text("isa=", plan.isa != nullptr ? plan.isa : "default",
               " threads=", target.context.threads, " batch_groups=", plan.batch_groups,
               " unit_slices=", plan.unit_slices, " bundle_size=", plan.bundle_size,
-              " chunk_rows=", plan.chunk_rows, " weights=", plan.weights);
+              " chunk_rows=", plan.chunk_rows, " weights=", plan.weights,
+              " layer_stages=", plan.layer_stages);
 }
 
 }  // namespace recurra::test
