@@ -10,7 +10,7 @@ namespace {
 
 // Costs in cycles, and rates in bytes a cycle for one core. They need only rank the plans.
 constexpr double kWakeCycles = 12000;
-constexpr double kBarrierCycles = 700;
+constexpr double kBarrierCycles = 1400;
 constexpr double kSharedLineCycles = 12;  // for each line that another core wrote
 constexpr double kGateVectorCycles = 8;
 constexpr double kL1Rate = 64;
