@@ -28,6 +28,13 @@ class Slots {
     tensors_[slot] = &tensor;
   }
 
+  // XLA holds it as integers of the compute type's width.
+  [[nodiscard]] recurra_tensor reserve() const {
+    recurra_tensor tensor = value(0);
+    if (tensor.dtype == RECURRA_INT32) tensor.dtype = RECURRA_FLOAT32;
+    if (tensor.dtype == RECURRA_INT64) tensor.dtype = RECURRA_FLOAT64;
+    return tensor;
+  }
   [[nodiscard]] const recurra_tensor& value(size_t number) const { return get(2 * number); }
   [[nodiscard]] const recurra_tensor& gradient(size_t number) const {
     return get((2 * number) + 1);

@@ -14,8 +14,7 @@ using python::check;
 
 // The weights are one flat buffer, or else five tensors for each direction of each layer.
 enum Number : size_t {
-  kReserve,
-  kOutput,
+  kOutput = 1,
   kFinalH,
   kFinalC,
   kInput,
@@ -66,7 +65,7 @@ class Problem {
     const recurra_rnn_outputs outputs{.output = slots_.value(kOutput),
                                       .h_n = slots_.value(kFinalH),
                                       .c_n = slots_.value(kFinalC),
-                                      .reserve = slots_.value(kReserve)};
+                                      .reserve = slots_.reserve()};
     const recurra_pass pass = forward_pass(outputs.reserve);
     launch(platform, std::bind_front(recurra_rnn_workspace_size, &desc_, &shape_, pass),
            std::bind_front(recurra_rnn_forward, &desc_, &inputs_, &outputs));
@@ -74,7 +73,7 @@ class Problem {
 
   void backward(Platform& platform) const {
     const std::vector<recurra_rnn_weights> grad_weights = weights(&Slots::gradient);
-    const recurra_rnn_gradients gradients{.reserve = slots_.value(kReserve),
+    const recurra_rnn_gradients gradients{.reserve = slots_.reserve(),
                                           .grad_output = slots_.gradient(kOutput),
                                           .grad_h_n = slots_.gradient(kFinalH),
                                           .grad_c_n = slots_.gradient(kFinalC),

@@ -9,8 +9,7 @@ namespace {
 
 // The inputs have logits, or else the joint's tensors and a weight.
 enum Number : size_t {
-  kReserve,
-  kLosses,
+  kLosses = 1,
   kLogits,
   kEncoded,
   kPredicted,
@@ -55,14 +54,14 @@ class Problem {
 
   void forward(Platform& platform) const {
     const recurra_rnnt_outputs outputs{.losses = slots_.value(kLosses),
-                                       .reserve = slots_.value(kReserve)};
+                                       .reserve = slots_.reserve()};
     const recurra_pass pass = forward_pass(outputs.reserve);
     launch(platform, std::bind_front(recurra_rnnt_workspace_size, &inputs_, pass),
            std::bind_front(recurra_rnnt_forward, &inputs_, &outputs));
   }
 
   void backward(Platform& platform) const {
-    const recurra_rnnt_gradients gradients{.reserve = slots_.value(kReserve),
+    const recurra_rnnt_gradients gradients{.reserve = slots_.reserve(),
                                            .grad_losses = slots_.gradient(kLosses),
                                            .grad_logits = slots_.gradient(kLogits),
                                            .grad_encoded = slots_.gradient(kEncoded),

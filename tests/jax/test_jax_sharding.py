@@ -89,6 +89,31 @@ def test_vmap_over_a_sharded_axis(axis_type):
 
 
 @pytest.mark.parametrize("axis_type", AXIS_TYPES)
+def test_an_ensemble_with_one_member_on_each_device(axis_type):
+    members = jax.tree.map(lambda a: np.stack([a, a / 2, -a, 2 * a]), PARAMS)
+    step = jax.jit(jax.vmap(training_step(forward), (0, None, None, None)))
+    arguments = members, *ARGUMENTS[1:]
+    placed = place(make_mesh(axis_type), arguments, (P("data"), P(), P(), P()))
+    assert_close(run_without_moving_the_batch(step, placed), step(*arguments))
+
+
+@pytest.mark.parametrize("batch", [0, 2, 6])
+def test_a_batch_that_the_devices_do_not_divide(batch):
+    mesh, arguments = (
+        make_mesh(AxisType.Auto),
+        (PARAMS, X[:batch], STATE[:, :batch], LENGTHS[:batch]),
+    )
+
+    def constrained(params, x, *rest):
+        return forward(
+            params, jax.lax.with_sharding_constraint(x, jax.NamedSharding(mesh, P("data"))), *rest
+        )
+
+    results = training_step(constrained)(*place(mesh, arguments, [P()] * 4))
+    assert_close(results, training_step(forward)(*arguments))
+
+
+@pytest.mark.parametrize("axis_type", AXIS_TYPES)
 def test_a_bad_length_on_one_device_is_nan_for_that_sequence(axis_type):
     step, lengths = training_step(forward), np.where(np.arange(8) == 5, 7, LENGTHS)
     gradients, (y, _) = step(*place(make_mesh(axis_type), (PARAMS, X, STATE, lengths), SPECS))

@@ -154,7 +154,7 @@ def test_vmap_of_grad_and_grad_of_vmap():
     assert_close(jax.jit(mapped(gradient))(weight, *items), each)
     total = jax.grad(lambda weight: mapped(loss)(weight, *items).sum())
     assert_close(jax.jit(total)(weight), each.sum(0))
-    assert kernel_calls(total, weight) == [["12xf32", "12x4x4x4xf32"], ["6x9xf32"]]
+    assert kernel_calls(total, weight) == [["12xf32", "12x4x4x4xi32"], ["6x9xf32"]]
 
 
 def test_inference_keeps_no_reserve():

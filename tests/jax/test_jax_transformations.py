@@ -130,6 +130,22 @@ def test_without_jit():
         assert_close(jax.grad(loss, (0, 1))(PARAMS, X, LENGTHS), expected)
 
 
+def test_jax_strictest_settings():
+    def narrow_loss(params):
+        return energy(forward(params, X.astype(jnp.bfloat16), LENGTHS))
+
+    params = jax.tree.map(lambda array: array.astype(jnp.bfloat16), PARAMS)
+    expected = jax.jit(jax.grad(narrow_loss))(params)
+    jnp.full((2, 2, 4, 30), jnp.nan).delete()  # The reserve may be given this memory.
+    with (
+        jax.debug_nans(True),
+        jax.enable_checks(True),
+        jax.numpy_dtype_promotion("strict"),
+        jax.numpy_rank_promotion("raise"),
+    ):
+        assert_close(jax.grad(narrow_loss)(params), expected, reference.TOLERANCES["bfloat16"])
+
+
 @pytest.mark.parametrize("cell", reference.GATES)
 def test_forward_mode(cell):
     params = make_params(cell, 1 + (cell == "tanh"), projection_size=2 * (cell == "lstm"))

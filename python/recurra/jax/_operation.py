@@ -32,7 +32,7 @@ class Output(NamedTuple):
 
 
 def compute_type(dtype: Any) -> Any:
-    return jnp.promote_types(dtype, jnp.float32)
+    return jnp.float64 if dtype == jnp.float64 else jnp.float32
 
 
 def as_counts(values: ArrayLike | Sequence[int]) -> Array:
@@ -111,10 +111,12 @@ class Operation:
             Tensor.of(n, output.batch_axis, output.shape, output.dtype)
             for n, output in enumerate(outputs, RESERVE + 1)
         )
+        # Integers, since `jax_debug_nans` would trip on the rows that the kernels leave unwritten.
+        words = jnp.int64 if reserve.dtype == jnp.float64 else jnp.int32
         call = Call(
             self.name,
             tuple(self.attributes.items()),
-            reserve=Tensor.of(RESERVE, reserve.batch_axis, reserve.shape, reserve.dtype),
+            reserve=Tensor.of(RESERVE, reserve.batch_axis, reserve.shape, words),
             operands=tuple(Tensor.of(n, axis, x.shape, x.dtype) for n, _, x, axis in present),
             results=results,
             required=tuple(compress(results, (output.is_required for output in outputs))),

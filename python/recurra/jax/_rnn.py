@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, islice
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 from jax import Array, lax
 
 from recurra.jax._operation import (
@@ -42,7 +44,7 @@ def run(
     renames: Mapping[str, str],
 ) -> list[Array]:
     """The output and the final states."""
-    x, h_0, c_0, lengths, resets = sequences
+    weights, (x, h_0, c_0, lengths, resets) = jax.tree.map(jnp.asarray, (weights, sequences))
     batch_axis = int(time_major)
     batch_size = x.shape[batch_axis] if x.ndim == 3 else 0  # The check refuses any other rank.
     seeds = dropout_seeds(key, dropout, batch_size) if architecture.num_layers > 1 else None

@@ -48,6 +48,7 @@ def _loss(
 ) -> Array:
     if reduction not in ("none", "mean", "sum"):
         raise ValueError(f"reduction is {reduction!r}; expected 'none', 'mean' or 'sum'")
+    source = jax.tree.map(jax.numpy.asarray, source)
     leader_name = "encoded" if source.logits is None else "logits"
     leader = getattr(source, leader_name)
     if leader is None:
