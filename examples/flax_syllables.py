@@ -67,11 +67,11 @@ def train(steps: int = 2000, hidden_size: int = 64) -> tuple[float, float]:
     random, start = np.random.default_rng(1), time.perf_counter()
     for step in range(1, steps + 1):
         batch = random.integers(HELD_OUT, len(counts), BATCH_SIZE)
-        loss = train_step(model, optimizer, letters[batch], counts[batch])
+        loss = train_step(model, optimizer, jnp.array(letters[batch]), jnp.array(counts[batch]))
         if step % 200 == 0:
             print(f"step {step}: loss {loss:.3f} after {time.perf_counter() - start:.0f} s")
-    model.eval()
-    guesses = nnx.jit(SyllableCounter.__call__)(model, letters[:HELD_OUT]).argmax(1)
+    model = nnx.view(model, deterministic=True)
+    guesses = nnx.jit(SyllableCounter.__call__)(model, jnp.array(letters[:HELD_OUT])).argmax(1)
     commonest = np.bincount(counts[HELD_OUT:]).argmax()
     return float((guesses == counts[:HELD_OUT]).mean()), (counts[:HELD_OUT] == commonest).mean()
 

@@ -43,6 +43,10 @@ def _device_counts(context: mlir.LoweringRuleContext) -> tuple[int, int]:
     return devices, devices // decided
 
 
+def _types(context: mlir.LoweringRuleContext) -> list[Any]:
+    return [*context.avals_in, *context.avals_out]
+
+
 def _custom_call(
     context: mlir.LoweringRuleContext, operands: Sequence[Any], call: Call, **extra: Any
 ) -> Any:
@@ -65,7 +69,7 @@ def _custom_call(
 
 def _sharding_rule(context: mlir.LoweringRuleContext, group_rank: int) -> Any:
     """Ties together the group axes of all operands and results, and no others."""
-    types = [*context.avals_in, *context.avals_out]
+    types = _types(context)
     sizes = [*types[0].shape[:group_rank], *(n for t in types for n in t.shape[group_rank:])]
     fresh = count(group_rank)
     mappings = [
@@ -122,7 +126,7 @@ def _lower(context: mlir.LoweringRuleContext, *operands: Any, call: Call) -> Any
     if call.stage == "tangent":  # Forward mode; reverse mode has transposed it by now.
         return mlir.lower_fun(partial(_composite.evaluate, call))(context, *operands)
     devices = _device_counts(context)[1]
-    sizes = [size for each in (*context.avals_in, *context.avals_out) for size in each.shape]
+    sizes = [size for each in _types(context) for size in each.shape]
     if devices == 1 or any(map(jax.export.is_symbolic_dim, sizes)):
         return _custom_call(context, operands, call)
     return mlir.lower_fun(lambda *arrays: _run_in_groups(call, arrays, devices))(context, *operands)

@@ -60,7 +60,7 @@ def allows_tf32(precision: lax.PrecisionLike) -> bool:
 def precision_level(precision: Any) -> lax.Precision | None:
     """The given precision, or else JAX's default. A named algorithm counts as the highest."""
     if precision is None:
-        precision = jax.config.jax_default_matmul_precision
+        precision = jax.default_matmul_precision.value
     if isinstance(precision, tuple | list):
         precision = precision[0]
     if precision is None:
@@ -135,7 +135,7 @@ def _bind_on_shards(call: Call, operands: Sequence[Array]) -> list[Array]:
     of_batch = (spec[tensor.batch_axis] for spec, tensor in pairs if tensor.batch_axis is not None)
     mesh, mesh_axes = on_mesh(types).sharding.mesh, next(filter(None, of_batch), None)
     specs = [spec_along(tensor.batch_axis, mesh_axes) for tensor in call.operands]
-    on_shards = jax.shard_map(
+    on_shards: Any = jax.shard_map(
         lambda shards: bind(call, shards),
         mesh=mesh,
         in_specs=(specs,),

@@ -99,7 +99,7 @@ def _map_on_shards(
     call: Call, operands: Sequence[Array], mapped: Sequence[int | None], mesh_axes: tuple[str, ...]
 ) -> list[Array]:
     """For a mapped axis whose type says that it is sharded: each device maps over its own part."""
-    on_shards = jax.shard_map(
+    on_shards: Any = jax.shard_map(
         jax.vmap(lambda *items: bind(call, items), tuple(mapped)),
         mesh=on_mesh(map(jax.typeof, operands)).sharding.mesh,
         in_specs=tuple(spec_along(axis, mesh_axes) for axis in mapped),
