@@ -13,6 +13,7 @@ add_library(recurra_baseline OBJECT
   api/rnn.cc
   api/transducer.cc
   api/weights.cc
+  core/decoder_validator.cc
   core/network.cc
   core/rnn_validator.cc
   core/tensor_checker.cc

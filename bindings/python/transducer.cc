@@ -5,6 +5,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include <initializer_list>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -20,24 +21,27 @@ class Reader {
  public:
   explicit Reader(nb::tuple items) : items_(std::move(items)) {}
 
+  nb::object next() {
+    if (index_ == items_.size()) throw nb::value_error("too few tensors or options");
+    return items_[index_++];
+  }
+
   recurra_tensor tensor(const char* name) { return describe(next(), name); }
   template <class Value>
-  Value value() {
-    return nb::cast<Value>(next());
+  Value value(const char* name) {
+    const nb::object item = next();
+    Value result{};
+    if (nb::try_cast(item, result)) return result;
+    throw Refusal(RECURRA_BAD_TYPE, std::string(name) + " cannot be " + nb::repr(item).c_str());
   }
   recurra_activation activation() {
-    return choose<recurra_activation>("activation", value<std::string_view>(),
+    return choose<recurra_activation>("activation", value<std::string_view>("activation"),
                                       {{"relu", RECURRA_ACTIVATION_RELU},
                                        {"tanh", RECURRA_ACTIVATION_TANH},
                                        {"none", RECURRA_ACTIVATION_NONE}});
   }
 
  private:
-  nb::object next() {
-    if (index_ == items_.size()) throw nb::value_error("too few tensors or options");
-    return items_[index_++];
-  }
-
   nb::tuple items_;
   size_t index_ = 0;
 };
@@ -46,7 +50,7 @@ recurra_joint read_joint(Reader& tensors, Reader& options) {
   return {.encoded = tensors.tensor("encoded"),
           .predicted = tensors.tensor("predicted"),
           .activation = options.activation(),
-          .dropout = options.value<double>(),
+          .dropout = options.value<double>("dropout"),
           .dropout_seeds = tensors.tensor("dropout_seeds")};
 }
 
@@ -55,23 +59,23 @@ recurra_joint_inputs read_joint_inputs(Reader& tensors, Reader& options) {
           .encoded_lengths = tensors.tensor("the frame lengths"),
           .predicted_lengths = tensors.tensor("the predictor's lengths"),
           .packed_ends = tensors.tensor("the packed offsets"),
-          .packed_rows = options.value<int64_t>()};
+          .packed_rows = options.value<int64_t>("packed_rows")};
 }
 
 recurra_rnnt_inputs read_rnnt_inputs(Reader& tensors, Reader& options) {
   return {.logits = tensors.tensor("logits"),
           .packed_ends = tensors.tensor("the packed offsets"),
-          .packed_frames = options.value<int64_t>(),
-          .normalized = options.value<bool>(),
-          .clamp = options.value<double>(),
+          .packed_frames = options.value<int64_t>("packed_frames"),
+          .normalized = options.value<bool>("normalized"),
+          .clamp = options.value<double>("clamp"),
           .joint = read_joint(tensors, options),
           .weight = tensors.tensor("weight"),
           .bias = tensors.tensor("bias"),
           .targets = tensors.tensor("targets"),
           .frame_lengths = tensors.tensor("the frame lengths"),
           .target_lengths = tensors.tensor("the target lengths"),
-          .blank = options.value<int64_t>(),
-          .fastemit_lambda = options.value<double>()};
+          .blank = options.value<int64_t>("blank"),
+          .fastemit_lambda = options.value<double>("fastemit_lambda")};
 }
 
 double elements(const recurra_tensor& tensor) {
@@ -97,10 +101,10 @@ void run(recurra_status (*size)(const Inputs*, recurra_pass, const recurra_conte
 // Allocates each gradient like its tensor, if the next of the options asks for it.
 nb::list allocate_gradients(
     Reader& options, std::initializer_list<std::pair<recurra_tensor, recurra_tensor*>> pairs) {
-  Reader wanted(nb::tuple(options.value<nb::object>()));
+  Reader wanted(nb::tuple(options.next()));
   nb::list results;
   for (const auto& [model, gradient] : pairs) {
-    if (!wanted.value<bool>()) continue;
+    if (!wanted.value<bool>("wanted")) continue;
     if (!is_present(model)) throw Refusal(RECURRA_BAD_VALUE, "an absent tensor has no gradient");
     results.append(allocate(*gradient = model));
   }
@@ -123,7 +127,7 @@ nb::list joint_forward(Reader& tensors, Reader& options, int32_t threads) {
                   {size[0], size[1], inputs.joint.predicted.shape[1], size[2]})};
   nb::list results;
   results.append(allocate(outputs.output));
-  if (options.value<bool>()) {
+  if (options.value<bool>("keep_mask")) {
     outputs.mask = outputs.output;
     outputs.mask.dtype = RECURRA_BOOL;
     results.append(allocate(outputs.mask));
@@ -176,7 +180,7 @@ nb::list rnnt_forward(Reader& tensors, Reader& options, int32_t threads) {
   nb::list results;
   results.append(allocate(outputs.losses));
   results.append(allocate(outputs.reserve));
-  if (options.value<bool>()) {
+  if (options.value<bool>("keep_lattice")) {
     results.append(allocate(outputs.alpha = lattice));
     results.append(allocate(outputs.beta = lattice));
   }
@@ -204,24 +208,25 @@ nb::list rnnt_backward(Reader& tensors, Reader& options, int32_t threads) {
 // The options end with the fields of the recurrent layers' `Network`, or None. The tensors end with
 // those layers' weights.
 nb::list greedy_decode(Reader& tensors, Reader& options, int32_t threads) {
-  recurra_decoder_inputs inputs{.encoded = tensors.tensor("encoded"),
-                                .encoded_lengths = tensors.tensor("the frame lengths"),
-                                .embedding = tensors.tensor("embedding"),
-                                .projection_weight = tensors.tensor("projection_weight"),
-                                .projection_bias = tensors.tensor("projection_bias"),
-                                .activation = options.activation(),
-                                .weight = tensors.tensor("weight"),
-                                .bias = tensors.tensor("bias"),
-                                .blank = options.value<int64_t>(),
-                                .max_symbols_per_frame = options.value<int64_t>(),
-                                .state = {tensors.tensor("state.predicted"),
-                                          tensors.tensor("state.h"), tensors.tensor("state.c")},
-                                .start_token = options.value<int64_t>()};
+  recurra_decoder_inputs inputs{
+      .encoded = tensors.tensor("encoded"),
+      .encoded_lengths = tensors.tensor("the frame lengths"),
+      .embedding = tensors.tensor("embedding"),
+      .projection_weight = tensors.tensor("projection_weight"),
+      .projection_bias = tensors.tensor("projection_bias"),
+      .activation = options.activation(),
+      .weight = tensors.tensor("weight"),
+      .bias = tensors.tensor("bias"),
+      .blank = options.value<int64_t>("blank"),
+      .max_symbols_per_frame = options.value<int64_t>("max_symbols_per_frame"),
+      .state = {tensors.tensor("state.predicted"), tensors.tensor("state.h"),
+                tensors.tensor("state.c")},
+      .start_token = options.value<int64_t>("start_token")};
   const recurra_tensor& encoded = inputs.encoded;
   double multiply_adds = elements(inputs.weight);
   recurra_rnn_desc rnn{};
   std::vector<recurra_rnn_weights> weights;
-  if (const auto network = options.value<nb::object>(); !network.is_none()) {
+  if (const auto network = options.next(); !network.is_none()) {
     rnn = read_network(nb::tuple(network)).desc;
     rnn.dtype = encoded.dtype;
     for (int64_t layer = 0; layer < rnn.num_layers; ++layer) {

@@ -150,6 +150,13 @@ def test_uses_the_current_pruned_weights():
     assert emissions(model.decode(encoded)) == [model.loop(encoded[0])]
 
 
+def test_inside_a_compiled_function_and_under_autocast():
+    model, encoded = make_model().to(torch.float32), torch.randn(2, 9, 35).bfloat16()
+    expected = model.decode(encoded.float()).tolist()
+    with torch.autocast("cpu"):
+        assert torch.compile(model.decode, backend="eager")(encoded).tolist() == expected
+
+
 def test_an_empty_batch():
     decoded = make_model().decode(torch.zeros(0, 4, 35, dtype=torch.float64))
     assert (decoded.tolist(), decoded.state.h.shape) == ([], (1, 0, 35))
@@ -160,6 +167,7 @@ def test_an_empty_batch():
     [
         ({}, {"lengths": [4, 5]}, "utterance 1 has 5 in the frame lengths"),
         ({}, {"max_symbols_per_frame": 0}, "max_symbols_per_frame is 0"),
+        ({}, {"max_symbols_per_frame": None}, "max_symbols_per_frame cannot be None"),
         ({}, {"start_token": 45}, "start_token is 45"),
         ({}, {"state": (torch.zeros(2, 35).double(),)}, "state.h is missing"),
         ({}, {"state": (torch.zeros(3, 35).double(),)}, r"state.predicted is \[3, 35\]"),

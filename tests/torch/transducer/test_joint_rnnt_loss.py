@@ -158,6 +158,17 @@ def test_no_bias_and_strided_tensors():
     assert_close(with_gradients(ours, tensors[:3]), both_results(tensors, labels, 0)[1][:4])
 
 
+def test_an_empty_batch_and_a_gradient_of_zeros():
+    tensors = random_joint(FRAMES, LABELS, 20, 70)
+    labels = labelling(FRAMES, LABELS, 70, 0)
+    none = [each[:0] for each in (*tensors[:2], *labels)]
+    for loss in (
+        rt.joint_rnnt_loss(*none[:2], *tensors[2:], *none[2:], blank=0, reduction="sum"),
+        rt.joint_rnnt_loss(*tensors, *labels, blank=0, reduction="none").sgn(),
+    ):
+        assert not any(each.any() for each in with_gradients(loss, tensors)[1:])
+
+
 def test_results_repeat_bit_for_bit():
     frames, labels = [50, 31, 44], [20, 9, 15]
     tensors, spelled = random_joint(frames, labels, 70, 700), labelling(frames, labels, 700, 0)

@@ -173,6 +173,7 @@ def test_bad_values_name_their_utterance(field, index, value, message):
     ("change", "message"),
     [
         ({"blank": 21}, "blank is 21"),
+        ({"blank": 0.5}, "blank cannot be 0.5"),
         ({"reduction": "max"}, "reduction is 'max'"),
         ({"fastemit_lambda": -1}, "fastemit_lambda is -1"),
         ({"logits": torch.zeros(3, 9, 6)}, r"logits is \[3, 9, 6\]"),

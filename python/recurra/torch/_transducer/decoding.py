@@ -83,7 +83,7 @@ def rnnt_greedy_decode(
         encoded = encoded.to(weight.dtype)
     network, rnn_weights = _read_rnn(rnn)
     if start_token is None:
-        start_token = blank if blank >= 0 else blank + len(weight)
+        start_token = blank + len(weight) if isinstance(blank, int) and blank < 0 else blank
     tensors = (
         encoded,
         None if encoded_lengths is None else integers(encoded_lengths, encoded),
@@ -103,8 +103,9 @@ def rnnt_greedy_decode(
     return Decoded(tokens, frames, lengths, DecoderState(*fields))
 
 
-@torch._disable_dynamo  # The length of the result depends on the data.
 def _decode(tensors: tuple[Any, ...], options: tuple[Any, ...]) -> list[Tensor]:
+    if torch.compiler.is_dynamo_compiling():  # The length of the result depends on the data.
+        return list(torch.compiler.disable(_decode)(tensors, options))
     tensors = tuple(plain(each) if isinstance(each, Tensor) else each for each in tensors)
     return _core.greedy_decode(tensors, options, torch.get_num_threads())
 
