@@ -1,6 +1,6 @@
 // Greedy decoding, a token at a time and not a frame at a time. Each utterance of a bundle skips
-// its own blanks; then all that found a token step the predictor together. So the predictor runs
-// once for each token, in products as tall as can be.
+// its own blanks; once most have found a token, those step the predictor together. So the predictor
+// runs once for each token, and both products are tall.
 #include <algorithm>
 #include <atomic>
 #include <cmath>
@@ -228,7 +228,9 @@ class DecoderPass {
       first_trial = end;
     }
     tally.searching = still_searching;
-    set_trials(bundle);
+    tally.trials = 0;
+    // Waiting for the last few would pass over the output layer again and again for them alone.
+    if (tally.emitted < 2 * tally.searching) set_trials(bundle);
   }
 
   const DecoderProblem& problem_;
