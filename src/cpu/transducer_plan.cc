@@ -9,7 +9,6 @@ namespace {
 
 // Rough cycles; they need only tell when another thread is worth waking.
 constexpr double kCyclesPerThread = 20000;
-constexpr double kSharesWorthNewThreads = 150;
 constexpr double kLatticeNodeCycles = 100;
 constexpr double kMultiplyAddsPerCycle = 16;
 
@@ -29,9 +28,7 @@ double real(int64_t count) { return static_cast<double>(count); }
 TeamSize team_for(double useful_threads, int forced, const recurra_context& context) {
   const int limit = thread_limit(context);
   if (forced > 0) return {std::min(forced, kMostThreads), limit, true};
-  return {.wanted = static_cast<int>(std::clamp(useful_threads, 1.0, real(limit))),
-          .pool = limit,
-          .brief = useful_threads < kSharesWorthNewThreads};
+  return {static_cast<int>(std::clamp(useful_threads, 1.0, real(limit))), limit};
 }
 
 LatticePlan plan_lattices(const LatticeBatch& batch, double node_cycles,
