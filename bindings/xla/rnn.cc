@@ -117,6 +117,6 @@ class Problem {
 
 }  // namespace
 
-const Operation kRnn = Operation::of<Problem>();
+constinit const Operation kRnn = Operation::of<Problem>();
 
 }  // namespace recurra::xla

@@ -79,6 +79,6 @@ class Problem {
 
 }  // namespace
 
-const Operation kRnnt = Operation::of<Problem>();
+constinit const Operation kRnnt = Operation::of<Problem>();
 
 }  // namespace recurra::xla

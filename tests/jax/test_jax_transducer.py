@@ -157,6 +157,15 @@ def test_vmap_of_grad_and_grad_of_vmap():
     assert kernel_calls(total, weight) == [["12xf32", "12x4x4x4xi32"], ["6x9xf32"]]
 
 
+def test_an_exported_loss_runs_at_other_sizes():
+    shapes = ["batch, frames, labels + 1, _", "batch, labels", "batch", "batch"]
+    arguments, step = [LOGITS, *LABELLING], jax.jit(jax.value_and_grad(rj.rnnt_loss))
+    allowed = [jax.export.DisabledSafetyCheck.custom_call("recurra")]
+    symbolic = jax.export.symbolic_args_specs(arguments, shapes)
+    exported = jax.export.export(step, disabled_checks=allowed)(*symbolic)
+    assert_close(exported.call(*arguments), step(*arguments), 0)
+
+
 def test_inference_keeps_no_reserve():
     assert kernel_calls(joint_losses, *joint_inputs()) == [["12xf32"]]
 
