@@ -14,7 +14,12 @@ class Cell(RecurrentModule, nn.RNNCellBase):
     _weight_slots = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "")
     _weight_names = frozenset(filter(None, _weight_slots))
 
+    def _adopt(self) -> None:
+        # torch.nn's cells take NumPy integers, which Dynamo would trace as tensors.
+        self.input_size, self.hidden_size = int(self.input_size), int(self.hidden_size)
+
     def _set_options(self, skip_input: bool, cell_clamp: CellClamp) -> None:
+        self._adopt()
         super()._set_options(skip_input, cell_clamp)
         if skip_input:
             self.register_parameter("weight_ih", None)
@@ -74,8 +79,18 @@ class RNNCell(Cell, nn.RNNCell):
 
     _replaces = nn.RNNCell
 
-    def __init__(self, *args: Any, skip_input: bool = False, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        skip_input: bool = False,
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, nonlinearity, device, dtype)
         self._set_options(skip_input, None)
 
     def _cell(self) -> str:
@@ -95,8 +110,17 @@ class GRUCell(Cell, nn.GRUCell):
 
     _replaces = nn.GRUCell
 
-    def __init__(self, *args: Any, skip_input: bool = False, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        skip_input: bool = False,
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, device, dtype)
         self._set_options(skip_input, None)
 
     def _cell(self) -> str:
@@ -113,9 +137,17 @@ class LSTMCell(Cell, nn.LSTMCell):
     _replaces = nn.LSTMCell
 
     def __init__(
-        self, *args: Any, skip_input: bool = False, cell_clamp: CellClamp = None, **kwargs: Any
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        skip_input: bool = False,
+        cell_clamp: CellClamp = None,
     ) -> None:
-        super().__init__(*args, **kwargs)
+        super().__init__(input_size, hidden_size, bias, device, dtype)
         self._set_options(skip_input, cell_clamp)
 
     def _cell(self) -> str:

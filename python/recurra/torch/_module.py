@@ -1,4 +1,4 @@
-"""What our layers and cells share: options, weights, autocast, and calls left to torch.nn."""
+"""What our layers and cells share: options, weights, and calls left to torch.nn."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
@@ -9,8 +9,8 @@ from torch.nn.utils import parametrize
 
 from recurra import _core
 from recurra.torch._dispatch import BACKEND_DEVICES
-from recurra.torch._rnn import composite, onnx_export
-from recurra.torch._rnn.arguments import INPUT_COUNT, Network, Tensors
+from recurra.torch._rnn import autocast, composite, onnx_export
+from recurra.torch._rnn.arguments import Network, Tensors
 from recurra.torch._rnn.autograd import is_ordinary_call, run, run_ordinary
 
 CellClamp = float | tuple[float, float] | None
@@ -104,18 +104,10 @@ class RecurrentModule(nn.Module):
         )
 
     def _compute(self, network: Network, tensors: Tensors, use_kernels: bool) -> Sequence[Tensor]:
+        operation = run if use_kernels else _run_without_kernels
         if torch._C._is_any_autocast_enabled():
-            tensors = _autocast(tensors)
-        if use_kernels:
-            return run(network, tensors)
-        if torch._C._is_tracing():
-            raise NotImplementedError(
-                "torch.jit.trace cannot record lengths, resets, skip_input or cell_clamp; "
-                "use torch.export"
-            )
-        if onnx_export.is_active() and onnx_export.can_express(network, tensors):
-            return onnx_export.forward(network, tensors)
-        return composite.checked_forward(network, tensors)
+            return autocast.call(operation, network, tensors)
+        return operation(network, tensors)
 
     def _call_on_other(self, input: object, hx: object, **options: object) -> Any:
         """Stays one node under `torch.fx`, as torch.nn's modules do, and refuses all else."""
@@ -140,6 +132,17 @@ class RecurrentModule(nn.Module):
         return twin
 
 
+def _run_without_kernels(network: Network, tensors: Tensors) -> Sequence[Tensor]:
+    if torch._C._is_tracing():
+        raise NotImplementedError(
+            "torch.jit.trace cannot record lengths, resets, skip_input or cell_clamp; "
+            "use torch.export"
+        )
+    if onnx_export.is_active() and onnx_export.can_express(network, tensors):
+        return onnx_export.forward(network, tensors)
+    return composite.checked_forward(network, tensors)
+
+
 def with_base(parametrized: type, base: type) -> type:
     """The class that `register_parametrization` made, had it started from `base`."""
     return type(parametrized.__name__, (base,), dict(vars(parametrized)))
@@ -149,6 +152,8 @@ def split_state(hx: object) -> tuple[Tensor | None, Tensor | None]:
     """An LSTM's (h_0, c_0)."""
     if hx is None:
         return None, None
+    if isinstance(hx, Tensor) and hx.dim() == 4:
+        hx = hx.unbind()  # torch.nn takes the two stacked, beside a packed batch.
     if isinstance(hx, (tuple, list)) and len(hx) == 2:
         return hx[0], hx[1]
     size = f" of {len(hx)}" if isinstance(hx, (tuple, list)) else ""
@@ -164,27 +169,3 @@ def add_batch_axis(name: str, tensor: Tensor | None, rank: int, axis: int) -> Te
             f"{name} is {list(tensor.shape)}; expected a {rank}-D tensor for unbatched input"
         )
     return tensor.unsqueeze(axis)
-
-
-def _autocast(tensors: Tensors) -> Tensors:
-    """Input and weights take autocast's type. States keep theirs if the kernels can read it."""
-    input, h_0, c_0 = tensors[:3]
-    assert input is not None
-    device = input.device.type
-    if input.is_meta or not torch.is_autocast_enabled(device):
-        return tensors
-    narrow = torch.get_autocast_dtype(device)
-
-    def cast(tensor: Tensor | None, dtype: torch.dtype) -> Tensor | None:
-        eligible = (torch.float32, torch.float16, torch.bfloat16)
-        if isinstance(tensor, Tensor) and tensor.dtype in eligible and tensor.dtype != narrow:
-            return tensor.to(dtype)
-        return tensor
-
-    return (
-        cast(input, narrow),
-        cast(h_0, torch.float32),
-        cast(c_0, torch.float32),
-        *tensors[3:INPUT_COUNT],
-        *[cast(weight, narrow) for weight in tensors[INPUT_COUNT:]],
-    )

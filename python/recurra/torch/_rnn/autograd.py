@@ -53,11 +53,23 @@ def run_ordinary(network: Network, tensors: Tensors) -> Sequence[Tensor] | None:
     """`run` for an ordinary call, or None if the kernels do not take the tensors as they are."""
     try:
         if _is_grad_enabled() and _any_requires_grad(*tensors):
-            results: Sequence[Tensor] = _Forward.apply(network, launch_forward, *tensors)
-            return results[:-1]
+            return _record(network, launch_forward, tensors)[:-1]
         return _core.rnn_forward(network, tensors, False, _get_num_threads())
     except _core.ArgumentError:
         return None
+
+
+def _record(network: Network, launch: Any, tensors: Tensors) -> Sequence[Tensor]:
+    """Runs forward as a node of autograd's graph. The last result is the reserve."""
+    if torch.is_inference_mode_enabled():  # No graph is made there, even under `enable_grad`.
+        return list(launch(network, tensors, True))
+    input = tensors[0]
+    if network.layout == "batch_major" and input is not None and input.is_cpu:
+        # torch.nn saves a transposed copy, so models use `x += layer(x)[0]`, and features made in
+        # inference mode.
+        input = input.clone()
+    results: Sequence[Tensor] = _Forward.apply(network, launch, input, *tensors[1:])
+    return results
 
 
 def _is_functionalized() -> bool:
@@ -81,7 +93,7 @@ def _forward(network: Network, tensors: Tensors, keep_reserve: bool) -> Sequence
             return tuple(_TransformedForward.apply(network, False, *detached))
         results = _TransformedForward.apply(network, True, *tensors)
     elif torch.is_grad_enabled() and _any_requires_grad(*tensors):
-        results = _Forward.apply(network, launch, *tensors)
+        results = _record(network, launch, tensors)
     else:
         return launch(network, tensors, keep_reserve)
     return tuple(results if keep_reserve else results[:-1])

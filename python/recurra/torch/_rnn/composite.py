@@ -3,8 +3,10 @@
 It is slow, but can be differentiated to any order and in either mode, and runs on any device.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import compress
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -149,6 +151,21 @@ def backward(
     return pull_back(lambda values: forward(network, values), tensors, grads, wanted)
 
 
+@contextmanager
+def _without_saved_tensor_hooks() -> Iterator[None]:
+    """`torch.func` refuses to run under them, as inside `save_on_cpu`."""
+    engine: Any = torch._C._autograd
+    removed = []
+    while hooks := engine._top_saved_tensors_default_hooks(True):
+        removed.append(hooks)
+        engine._pop_saved_tensors_default_hooks()
+    try:
+        yield
+    finally:
+        for hooks in reversed(removed):
+            engine._push_saved_tensors_default_hooks(*hooks)
+
+
 def pull_back(
     function: Callable[[Tensors], Sequence[Tensor]],
     arguments: Tensors,
@@ -162,6 +179,7 @@ def pull_back(
         pairs = zip(arguments, wanted, strict=True)
         return tuple(function(tuple(next(remaining) if free else held for held, free in pairs)))
 
-    results, pull = torch.func.vjp(of_wanted, *compress(arguments, wanted))[:2]
+    with _without_saved_tensor_hooks():
+        results, pull = torch.func.vjp(of_wanted, *compress(arguments, wanted))[:2]
     pairs = zip(results, grads, strict=True)
     return tuple(pull(tuple(torch.zeros_like(r) if grad is None else grad for r, grad in pairs)))

@@ -90,7 +90,8 @@ def _without_projection(
     if h_0 is not None:
         steps = torch.arange(x.shape[0], device=x.device).reshape(-1, 1, 1)
         last = steps[-1:] if lengths is None else lengths.unsqueeze(1) - 1
-        starts = zip(h_0.unbind(), (0, last), strict=False)
+        firsts: tuple[int | Tensor, ...] = (0, last)
+        starts = zip(h_0.unbind(), firsts, strict=False)
         x = torch.cat([x, *(torch.where(steps == first, h, 0) for h, first in starts)], 2)
     plain = []
     for direction, entry in enumerate(entries):
