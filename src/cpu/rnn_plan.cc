@@ -82,8 +82,8 @@ class CostModel {
       const double chunks =
           std::max(real(shape_.rows) / std::max(real(staged_chunk_rows(shape_)), sequences), 1.0);
       total += (stages - 1) * layer / chunks;
-      total +=
-          real(shape_.rows * network_.state_size()) * element_ / kLineBytes * kSharedLineCycles;
+      total += real(shape_.rows) * real(network_.state_size()) * element_ / kLineBytes *
+               kSharedLineCycles;
     }
     return total + (threads > 1 ? kWakeCycles : 0);
   }
@@ -116,6 +116,17 @@ void check_overrides(const recurra_cpu_plan& forced) {
   check("bundle_size", forced.bundle_size, INT32_MAX);
   check("chunk_rows", forced.chunk_rows, INT32_MAX);
   check("weights", forced.weights, RECURRA_WEIGHTS_IN_PLACE);
+}
+
+// Each group packs its own copy of a layer's weights, and in backward has its own gradient too.
+int64_t groups_that_fit(const RnnQuery& query) {
+  constexpr int64_t kMostExtraBytes = 64 << 20;
+  if (query.frozen) return kMostThreads;
+  const Network& network = query.network;
+  const int64_t copies = network.directions() * (query.pass == RECURRA_PASS_BACKWARD ? 2 : 1);
+  return 1 + kMostExtraBytes /
+                 (copies * network.gate_rows() * (network.widest_input() + network.state_size()) *
+                  element_bytes(compute_type(network.dtype)));
 }
 
 void adopt(RnnPlan& plan, const Split& split, int threads) {
@@ -152,7 +163,8 @@ void share_out(RnnPlan& plan, const RnnQuery& query, const CostModel& model) {
   };
   // Directions that take turns each have all the caches, and can use an odd number of threads.
   for (int side_by_side = plan.directions; side_by_side > 0; --side_by_side) {
-    const int64_t most_groups = std::min<int64_t>(threads / side_by_side, query.shape.batch_size);
+    const int64_t most_groups =
+        std::min<int64_t>({threads / side_by_side, query.shape.batch_size, groups_that_fit(query)});
     for (int groups = 1; groups <= most_groups; ++groups)
       consider({.groups = groups}, side_by_side * groups);
   }

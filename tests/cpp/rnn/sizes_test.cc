@@ -5,10 +5,12 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "rnn/assertions.h"
 #include "rnn/call.h"
 #include "support/refusal.h"
+#include "support/text.h"
 
 namespace recurra::test {
 namespace {
@@ -83,6 +85,27 @@ TEST(RnnSizes, ExtremesGiveASizeOrARefusal) {
     ASSERT_TRUE(status == RECURRA_OK || status == RECURRA_TOO_LARGE || status == RECURRA_BAD_VALUE)
         << recurra_last_error();
     ASSERT_LE(bytes, static_cast<size_t>(INT64_MAX));
+  }
+}
+
+TEST(RnnSizes, ManyThreadsAreUsedWithoutManyCopiesOfLargeWeights) {
+  constexpr recurra_rnn_desc kWide{.cell = RECURRA_LSTM,
+                                   .dtype = RECURRA_FLOAT32,
+                                   .input_size = 1024,
+                                   .hidden_size = 1024,
+                                   .num_layers = 1};
+  constexpr recurra_rnn_shape kShape{.steps = 100, .batch_size = 512};
+  constexpr size_t kWeightBytes = 32U << 20U;
+  for (const int32_t threads : {8, 16, 64}) {
+    for (const recurra_pass pass : kEveryPass) {
+      const recurra_context context{.threads = threads};
+      size_t bytes = 0;
+      const char* plan = nullptr;
+      ASSERT_EQ(recurra_rnn_workspace_size(&kWide, &kShape, pass, &context, &bytes), RECURRA_OK);
+      ASSERT_EQ(recurra_rnn_describe_plan(&kWide, &kShape, pass, &context, &plan), RECURRA_OK);
+      EXPECT_LT(bytes, 6 * kWeightBytes) << plan;
+      EXPECT_NE(std::strstr(plan, text("threads ", threads, " ").c_str()), nullptr) << plan;
+    }
   }
 }
 
