@@ -1,7 +1,6 @@
 #include "cpu/stream.h"
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
 #include <chrono>
 #include <cstring>
@@ -15,13 +14,6 @@ using Clock = std::chrono::steady_clock;
 // A piece's inner outputs stay in cache, and it is long enough to pay for reading the weights.
 constexpr int64_t kMostPieceRows = 768;
 constexpr int64_t kMostPieceSteps = 256;
-
-// Between frames that arrive in real time, a pool's threads spin for milliseconds and then sleep,
-// and waking them takes longer than a small step. So small steps share out their work only while
-// they follow each other closely.
-constexpr std::chrono::microseconds kLongestPause{100};
-constexpr double kMultiplyAddsWorthWaking = 2e6;
-std::atomic<Clock::time_point> last_small_step{};
 
 int64_t checked_batch_size(const Network& network, int64_t batch_size) {
   if (network.direction != RECURRA_FORWARD) {
@@ -78,7 +70,7 @@ Stream::Stream(std::shared_ptr<const FrozenModel> model, int64_t batch_size,
   lay_out(arena);
   reset(RECURRA_ALL_ROWS);
   // Starts the pool now, which allocates.
-  if (plans_.back().team.wanted > 1) run_team(plans_.back().team, [](Worker&) {});
+  if (plans_.back().plan.team.wanted > 1) run_team(plans_.back().plan.team, [](Worker&) {});
 }
 
 BatchShape Stream::shape(int64_t steps) const {
@@ -93,8 +85,8 @@ int64_t Stream::make_plans(const recurra_context& context) {
   for (int64_t steps = 1; steps <= most_steps; steps *= 2) {
     const BatchShape piece = shape(steps);
     const RnnQuery query{network(), piece, RECURRA_PASS_INFERENCE, context, true};
-    plans_.push_back(plan_rnn(query, this_machine(), kernels_.vector_bytes));
-    bytes = std::max(bytes, kernels_.rnn_workspace_bytes(query, plans_.back()));
+    plans_.push_back({plan_rnn(query, this_machine(), kernels_.vector_bytes)});
+    bytes = std::max(bytes, kernels_.rnn_workspace_bytes(query, plans_.back().plan));
   }
   return bytes;
 }
@@ -160,19 +152,17 @@ void Stream::set_lengths(const recurra_stream_io& io, int64_t steps, Range piece
 void Stream::run_piece(int64_t steps) {
   const RnnForward problem{
       {network(), shape(steps), inputs_}, outputs_, model_->weights(), earlier_steps_};
-  RnnPlan plan = plans_[std::bit_width(static_cast<uint64_t>(steps - 1))];
-  const auto real = [](int64_t count) { return static_cast<double>(count); };
-  const bool watches_pace =
-      plan.team.wanted > 1 && !plan.team.exact &&
-      real(problem.shape.rows * network().num_layers) *
-              real(network().gate_rows() * (network().widest_input() + network().state_size())) <
-          kMultiplyAddsWorthWaking;
-  if (watches_pace &&
-      Clock::now() - last_small_step.load(std::memory_order_relaxed) > kLongestPause) {
-    plan.team.wanted = 1;
+  auto& [planned, ledger] = plans_[std::bit_width(static_cast<uint64_t>(steps - 1))];
+  if (planned.team.wanted == 1 || planned.team.exact) {
+    kernels_.rnn_forward(problem, planned, Arena(workspace_));
+  } else {
+    RnnPlan plan = planned;
+    if (!ledger.uses_team()) plan.team.wanted = 1;
+    const Clock::time_point start = Clock::now();
+    kernels_.rnn_forward(problem, plan, Arena(workspace_));
+    const std::chrono::duration<double, std::micro> elapsed = Clock::now() - start;
+    ledger.record(elapsed.count(), static_cast<double>(steps));
   }
-  kernels_.rnn_forward(problem, plan, Arena(workspace_));
-  if (watches_pace) last_small_step.store(Clock::now(), std::memory_order_relaxed);
   earlier_steps_ += steps;
 }
 

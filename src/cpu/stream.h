@@ -6,6 +6,7 @@
 
 #include "cpu/frozen.h"
 #include "cpu/kernels.h"
+#include "cpu/team_ledger.h"
 #include "recurra/frozen.h"
 
 namespace recurra::cpu {
@@ -28,6 +29,11 @@ class Stream {
   void reset(int64_t row) const;
 
  private:
+  struct PiecePlan {
+    RnnPlan plan;
+    TeamLedger ledger;
+  };
+
   BatchShape shape(int64_t steps) const;
   int64_t make_plans(const recurra_context& context);
   void lay_out(Arena& arena);
@@ -38,7 +44,7 @@ class Stream {
   int64_t batch_size_;
   const Kernels& kernels_;
   // For at most 1, 2, 4, ... steps. A longer chunk goes through the last in pieces.
-  std::vector<RnnPlan> plans_;
+  std::vector<PiecePlan> plans_;
   int64_t workspace_bytes_;
   std::byte* workspace_ = nullptr;
   Tensor lengths_{};
