@@ -1,5 +1,6 @@
 """A PyTorch layer imported by TVM alone, and compiled for this CPU."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,6 +14,9 @@ from recurra.bench.rnn.cases import RnnCase
 from recurra.bench.rnn.problem import RnnProblem
 from recurra.bench.rnn.torch_trials import as_state, make_layer
 from recurra.bench.suite import Mode, Trial
+
+# torch.export says this of every torch.nn layer.
+warnings.filterwarnings("ignore", "The tensor attributes .*_flat_weights")
 
 
 class OutputOnly(torch.nn.Module):
