@@ -7,6 +7,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 namespace recurra::cpu {
 
@@ -18,7 +19,11 @@ class TeamLedger {
   void record(double microseconds, double steps) {
     if (uses_team_) {
       credit_ = std::min(credit_ + alone_ * steps - microseconds, kMostCredit);
-      uses_team_ = credit_ >= 0;
+      if (credit_ == kMostCredit) most_debt_ = kLeastDebt;
+      if (credit_ >= 0) return;
+      // A new thread often stalls once, before it has a core. Only repeated stalls count in full.
+      uses_team_ = false;
+      if (credit_ < -most_debt_) credit_ = -std::exchange(most_debt_, 4 * most_debt_);
       return;
     }
     // The lesser of two, since either may have been interrupted.
@@ -34,12 +39,14 @@ class TeamLedger {
   // has been winning survives one time slice.
   static constexpr double kTrialCredit = 300;
   static constexpr double kMostCredit = 10'000;
+  static constexpr double kLeastDebt = 100;
   static constexpr double kFirstTimeAlone = 200;
   // Trials of a team that never pays cost this share of the time.
   static constexpr double kShareForTrials = 1.0 / 64;
 
   bool uses_team_ = false;
   double credit_ = kTrialCredit - kFirstTimeAlone * kShareForTrials;
+  double most_debt_ = kLeastDebt;
   double alone_ = 0;  // one step's time without the team
   double latest_alone_ = 0;
 };

@@ -191,7 +191,10 @@ class Slice {
       run_cell(cell_.forward, h);
     }
 
-    share_.crew.arrive();
+    // After a lane's very last step, the barrier that ends the layer is enough.
+    const bool meets = turn + 1 < bundle.turns() || plan_.layer_stages > 1 ||
+                       plan_.bundle_size * plan_.batch_groups < problem_.shape.batch_size;
+    if (meets) share_.crew.arrive();
     const int64_t column = direction_ * network_.state_size() + state_.units.begin;
     for (int64_t member = 0; member < running; ++member) {
       const Place place = bundle.place(member, turn);
@@ -199,7 +202,7 @@ class Slice {
       if (kept_) copy_row(values, state_.units.size(), native<T>(kept_.row(place)) + column);
       if (output_) write_row(values, state_.units.size(), output_.row(place).from(column));
     }
-    share_.crew.wait();
+    if (meets) share_.crew.wait();
     return running;
   }
 
