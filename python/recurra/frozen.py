@@ -66,6 +66,7 @@ class FrozenModel:
         self._flip_output = weights.flip_output
         # A default for each part of the state, for every sequence or for each; empty for zeros.
         self._initial: list[Array] = []
+        self._lengths: Array | None = None  # A default too.
 
     def __call__(
         self,
@@ -85,7 +86,7 @@ class FrozenModel:
             resets: A boolean mask over time and batch. True restarts the state from zero.
         """
         h, c = _split(state, self.architecture.cell)
-        x = np.asarray(x)
+        x, lengths = np.asarray(x), self._lengths if lengths is None else lengths
         batch_axis = 0 if self.batch_first else 1
         if unbatched := x.ndim == 2:
             x, resets = _with_axis(x, batch_axis), _with_axis(resets, batch_axis)

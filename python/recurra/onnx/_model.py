@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from recurra.frozen import Array, FrozenModel, State
+from recurra.frozen import Array, FrozenModel
 from recurra.weights import Weights
 
 
@@ -25,17 +25,6 @@ class OnnxModel(FrozenModel):
                 self._swap_state(zeros + (0 if state is None else state)).astype(self.dtype)
                 for state in states
             ]
-
-    def __call__(
-        self,
-        x: ArrayLike,
-        state: State = None,
-        lengths: ArrayLike | None = None,
-        *,
-        resets: ArrayLike | None = None,
-    ) -> tuple[Array, State]:
-        lengths = self._lengths if lengths is None else lengths
-        return super().__call__(x, state, lengths, resets=resets)
 
     def run(
         self,

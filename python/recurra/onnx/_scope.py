@@ -86,11 +86,11 @@ class Scope:
         if node.op_type == "Constant" and node.attribute[0].name == "value":
             return [self._read(node.attribute[0].t)]
         # As a graph, since a lone node would be run by the newest version of its operator.
-        declared = (
+        given, wanted = (
             [onnx.helper.make_empty_tensor_value_info(name) for name in names]
             for names in (inputs, node.output)
         )
-        graph = onnx.helper.make_graph([node], "constant", *declared)
+        graph = onnx.helper.make_graph([node], "constant", given, wanted)
         return list(ReferenceEvaluator(graph, opsets=self._file.opsets).run(None, inputs))
 
 

@@ -103,7 +103,8 @@ class Entry(NamedTuple):
     peephole: Array = None  # (3 * hidden_size,), for the gates i, f and o
 
     def reordered(self, cell: str, source: str, target: str) -> "Entry":
-        return Entry(*(reorder_gates(array, cell, source, target) for array in self[:4]), *self[4:])
+        gated = [reorder_gates(array, cell, source, target) for array in self[:4]]
+        return Entry._make([*gated, *self[4:]])
 
     def has_bias(self) -> bool:
         return self.bias_ih is not None or self.bias_hh is not None

@@ -102,7 +102,7 @@ def _to_node(layer: Weights) -> OnnxNode:
     if architecture.clip:
         attributes["clip"] = float(architecture.clip)
     used = _OPERATORS[op_type].activations
-    if (activations := architecture.activations()[used]) != (SIGMOID, TANH, TANH)[used]:
+    if (activations := list(architecture.activations())[used]) != [SIGMOID, TANH, TANH][used]:
         activations *= architecture.directions
         attributes["activations"] = [_NAMES[activation.kind] for activation in activations]
         if hard := [activation for activation in activations if activation.kind == "hard_sigmoid"]:

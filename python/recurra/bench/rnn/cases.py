@@ -88,7 +88,7 @@ CASES = [
     RnnCase("elman-relu", "relu", 28, 128, 1, 1, 784, 16),
 ]
 
-# Short, because TVM's own importer takes about a second to compile each step.
+# Short, because TVM's own importer unrolls the steps, and is slow to compile many.
 UNROLLABLE_CASES = [
     RnnCase("keyword-window", "gru", 40, 64, 1, 1, 16, 1, train=False),
     RnnCase("word-tagger", "lstm", 128, 128, 1, 2, 8, 8, train=False),
