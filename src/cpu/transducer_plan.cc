@@ -25,19 +25,20 @@ constexpr int64_t kFewestPackedFrames = 16;
 double real(int64_t count) { return static_cast<double>(count); }
 
 // `forced` is the context's count of threads, or 0.
-TeamSize team_for(double useful_threads, int forced, const recurra_context& context) {
+TeamSize team_for(double cycles, double useful_threads, int forced,
+                  const recurra_context& context) {
   const int limit = thread_limit(context);
   if (forced > 0) return {std::min(forced, kMostThreads), limit, true};
-  return {static_cast<int>(std::clamp(useful_threads, 1.0, real(limit))), limit};
+  return {static_cast<int>(std::clamp(useful_threads, 1.0, real(limit))), limit, false, cycles};
 }
 
 LatticePlan plan_lattices(const LatticeBatch& batch, double node_cycles,
                           const recurra_context& context) {
   const int64_t frames = batch.batch_size * batch.frames;
   const int64_t nodes = batch.packed() ? batch.packed_rows : frames * batch.positions;
-  const TeamSize team =
-      team_for(std::min(real(nodes) * node_cycles / kCyclesPerThread, real(frames)),
-               context.cpu_plan.batch_groups, context);
+  const double cycles = real(nodes) * node_cycles;
+  const TeamSize team = team_for(cycles, std::min(cycles / kCyclesPerThread, real(frames)),
+                                 context.cpu_plan.batch_groups, context);
   const int64_t chunk = context.cpu_plan.chunk_rows > 0 ? context.cpu_plan.chunk_rows : kChunkRows;
   return {team.wanted, team, std::clamp<int64_t>(nodes, 1, chunk)};
 }
@@ -70,10 +71,11 @@ DecoderPlan plan_for(const DecoderProblem& problem, const recurra_context& conte
       (forced.unit_slices <= 1 && problem.batch_size >= rows_each * thread_limit(context));
   // Threads that split a product meet several times a token, so each needs a good share of it.
   const double frame_cycles = real(problem.batch_size) * weights / kMultiplyAddsPerCycle;
-  const double useful = splits_batch ? frame_cycles * real(problem.frames) / kCyclesPerThread
+  const double cycles = frame_cycles * real(problem.frames);
+  const double useful = splits_batch ? cycles / kCyclesPerThread
                                      : std::max(frame_cycles / kCyclesPerThread, 4 * l2_shares);
   const TeamSize team =
-      team_for(useful, std::max(forced.batch_groups, forced.unit_slices), context);
+      team_for(cycles, useful, std::max(forced.batch_groups, forced.unit_slices), context);
   const int64_t share =
       splits_batch ? ceil_div(problem.batch_size, team.wanted) : problem.batch_size;
   const bool few =

@@ -113,8 +113,7 @@ class TransducerReference {
     return static_cast<int64_t>(*given_.at("targets").row(b, u));
   }
 
-  // Returns the gradient of the logits.
-  Array loss(Array log_probs) {
+  Array normalize(Array log_probs) const {
     test_.for_each_node([&](int64_t b, int64_t t, int64_t u) {
       double* row = &log_probs.values[logit_index(b, t, u, 0)];
       double total = 0;
@@ -122,6 +121,12 @@ class TransducerReference {
       const double log_total = test_.normalized ? 0 : std::log(total);
       for (int64_t v = 0; v < test_.vocabulary; ++v) row[v] -= log_total;
     });
+    return log_probs;
+  }
+
+  // Returns the gradient of the logits.
+  Array loss(const Array& logits) {
+    const Array log_probs = normalize(logits);
     Array& alpha = results_["alpha"] = Array(test_.lattice_shape(), -kInfinity);
     Array& beta = results_["beta"] = alpha;
     Array& losses = results_["losses"] = Array({test_.batch_size()});

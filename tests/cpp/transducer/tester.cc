@@ -122,7 +122,7 @@ class TransducerCall {
 
 // The mask is the library's own choice. The CPU's joint tells it, and every target must agree.
 Array dropout_mask(TransducerCase test, Arrays arguments) {
-  const Array ones(test.node_shape(test.width), 1);
+  Array ones(test.node_shape(test.width), 1);
   if (test.dropout == 0 || test.operation == Operation::kLoss) return ones;
   test.operation = Operation::kJoint;
   test.activation = RECURRA_ACTIVATION_NONE;

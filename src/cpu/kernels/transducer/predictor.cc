@@ -36,10 +36,12 @@ Predictor<T>::Predictor(Arena& arena, const DecoderProblem& problem, int64_t bun
       most_workers_(most_workers),
       projection_(arena, 1, problem.width, problem.predictor_width()) {
   projection_.bind(problem.inputs.projection_weight, problem.inputs.projection_bias, in_place);
-  for (int64_t index = 0; index < problem.layers(); ++index) {
-    const Network& rnn = *problem.rnn;
+  if (!problem.rnn) return;
+  const Network& rnn = *problem.rnn;
+  for (int64_t index = 0; index < rnn.num_layers; ++index) {
     const recurra_rnn_weights& weights = problem.inputs.rnn_weights[index];
-    Layer layer{{arena, rnn.gates(), rnn.hidden_size, rnn.layer_input_size(index)},
+    Layer layer{&rnn,
+                {arena, rnn.gates(), rnn.hidden_size, rnn.layer_input_size(index)},
                 {arena, rnn.gates(), rnn.hidden_size, rnn.state_size()},
                 {arena, 1, rnn.projection_size, rnn.hidden_size}};
     layer.input.bind(weights.weight_ih, weights.bias_ih, in_place);
@@ -85,8 +87,8 @@ template <class T>
 void Predictor<T>::advance_layer(const Crew& crew, const Buffers& buffers, const Step& step,
                                  int64_t layer, const T* const* inputs,
                                  const T* const* states) const {
-  const Network& rnn = *problem_.rnn;
   const Layer& weights = layers_[layer];
+  const Network& rnn = *weights.network;
   const Range blocks = crew.blocks_of(weights.hidden);
   const Range units = elements_of<T>(blocks, rnn.hidden_size);
   const int64_t first_sum = blocks.begin * kLine<T> * rnn.gates();
@@ -130,7 +132,8 @@ void Predictor<T>::load(const recurra_decoder_state& state, int64_t utterance,
     const int64_t row = layer * bundle_size_ + slot;
     read_row(matrix_view(state.h, layer).row(utterance), problem_.predictor_width(),
              buffers.h[row]);
-    read_row(matrix_view(state.c, layer).row(utterance), problem_.rnn->hidden_size, buffers.c[row]);
+    read_row(matrix_view(state.c, layer).row(utterance), layers_[layer].hidden.units,
+             buffers.c[row]);
   }
 }
 
@@ -142,7 +145,7 @@ void Predictor<T>::store(const Buffers& buffers, int64_t slot, const recurra_dec
     const int64_t row = layer * bundle_size_ + slot;
     write_row(buffers.h[row], problem_.predictor_width(),
               matrix_view(state.h, layer).row(utterance));
-    write_row(buffers.c[row], problem_.rnn->hidden_size,
+    write_row(buffers.c[row], layers_[layer].hidden.units,
               matrix_view(state.c, layer).row(utterance));
   }
 }

@@ -59,6 +59,7 @@ class Predictor {
 
  private:
   struct Layer {
+    const Network* network;
     GateMatrix<T> input, hidden, projection;
   };
 
