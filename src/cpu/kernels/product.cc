@@ -18,7 +18,7 @@ constexpr int tile_panels(int rows) { return std::min(kSumLines / rows, 8 / kVec
 
 // A tile's rows of `left` stay in L1 while a block of panels streams by from L2. Transposed, those
 // rows take a whole line for each step of depth.
-constexpr int64_t kDepthBytes = 2048;
+constexpr int64_t kDepthBytes = 4096;
 constexpr int64_t kTransposedDepth = 192;
 
 // The panels that all tiles of rows pass over before any moves on. A transposed `left` is slow to

@@ -45,7 +45,7 @@ TEST(RnnTiles, EveryTileHeight) {
 
 // Each of the input size, the hidden size, the gate rows and the steps is the depth of a product.
 TEST(RnnLarge, ProductsCutAlongTheirDepth) {
-  for (const int64_t depth : {255, 256, 257, 511, 512, 513}) {
+  for (const int64_t depth : {255, 256, 257, 512, 513, 1024, 1025}) {
     for (const RnnCase& test : {
              RnnCase{.cell = RECURRA_GRU, .input_size = depth, .steps = 3},
              RnnCase{.cell = RECURRA_RNN_TANH, .hidden_size = depth, .steps = 2},
