@@ -32,7 +32,7 @@ class Layers(nn.Module):
         y, projected_state = self.projected(y)
         y, _ = self.relu(self.bare_projected(y)[0])
         unbatched, last = self.tanh(y[:, 0], h[:1, 0])
-        return y.softmax(-1), h_n, c_n, gru_state, *projected_state, unbatched, last
+        return y.softmax(-1), y[-1], h_n[-2], c_n, gru_state, *projected_state, unbatched, last
 
 
 def build(program):

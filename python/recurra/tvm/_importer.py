@@ -38,7 +38,11 @@ def import_program(
             raise NotImplementedError("dropout is active; call eval() before exporting the model")
     return frontend.from_exported_program(
         program,
-        custom_convert_map={"rnn.default": _convert, **(custom_convert_map or {})},
+        custom_convert_map={
+            "rnn.default": _convert,
+            "select.int": _select,
+            **(custom_convert_map or {}),
+        },
         run_ep_decomposition=False,
         **options,
     )
@@ -86,6 +90,13 @@ def _as_our_operator(
     )
     tensors = (input, h_0, c_0, None, None, None, None, *weights)
     return tuple(torch.ops.recurra.rnn(*to_operator(network, tensors), False))
+
+
+def _select(node: fx.Node, importer: Any) -> Any:
+    """TVM's own converter reads out of bounds at a negative index, as in `h[-1]` and `y[:, -1]`."""
+    x, axis, index = importer.retrieve_args(node)
+    index = relax.const(index, "int64") if isinstance(index, int) else index
+    return importer.block_builder.emit(relax.op.take(x, index, axis, mode="wrap"))
 
 
 def _convert(node: fx.Node, importer: Any) -> list[Any]:
