@@ -19,6 +19,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_subdirectory(src)
 include(cmake/install.cmake)
+add_subdirectory(src/gpu)
 
 if(RECURRA_PYTHON)
   add_subdirectory(bindings)

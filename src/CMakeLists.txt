@@ -29,6 +29,7 @@ add_library(recurra_baseline OBJECT
   cpu/team.cc
   cpu/transducer_backend.cc
   cpu/transducer_plan.cc
+  gpu/loader.cc
 )
 target_compile_definitions(recurra_baseline PRIVATE RECURRA_VERSION="${PROJECT_VERSION}")
 target_link_libraries(recurra_baseline PRIVATE recurra_options OpenMP::OpenMP_CXX)
@@ -36,7 +37,9 @@ target_link_libraries(recurra_baseline PRIVATE recurra_options OpenMP::OpenMP_CX
 add_library(recurra SHARED $<TARGET_OBJECTS:recurra_baseline>)
 add_library(recurra::recurra ALIAS recurra)
 target_include_directories(recurra INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(recurra PRIVATE OpenMP::OpenMP_CXX)
+target_link_libraries(recurra PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+# The GPU modules lie beside the library.
+set_target_properties(recurra PROPERTIES BUILD_RPATH $ORIGIN INSTALL_RPATH $ORIGIN)
 
 # These are compiled as one, as each would take longer over its headers than over its own code.
 set(transducer_sources

@@ -30,8 +30,8 @@ typedef RECURRA_ENUM(recurra_status){
     RECURRA_TOO_LARGE,           /* a size past a stated limit, or past 2^63 */
     RECURRA_WORKSPACE_TOO_SMALL, /* see the workspace query */
     RECURRA_UNSUPPORTED,         /* a device or instruction set that this build or machine lacks */
-    RECURRA_INTERNAL_ERROR,
-    RECURRA_OUT_OF_MEMORY, /* only frozen models and streams allocate */
+    RECURRA_INTERNAL_ERROR,      /* also a failure of the GPU's runtime, part way through a call */
+    RECURRA_OUT_OF_MEMORY,       /* only frozen models and streams allocate */
 } recurra_status;
 
 /* The enumerator's name, such as "RECURRA_BAD_SHAPE". */
@@ -99,6 +99,35 @@ typedef struct recurra_cpu_plan {
   int32_t layer_stages;
 } recurra_cpu_plan;
 
+/* How a GPU's matrix products read their operands. Sums and states are in the compute type in every
+ * case. The CPU always works as RECURRA_PRECISION_WIDE does. */
+typedef RECURRA_ENUM(recurra_precision){
+    RECURRA_PRECISION_NATIVE = 0, /* rounded to the tensors' type; float32 stays float32 */
+    RECURRA_PRECISION_TF32,       /* the same, but float32 may be rounded to TF32 */
+    RECURRA_PRECISION_WIDE,       /* in the compute type: 16-bit tensors are widened */
+} recurra_precision;
+
+typedef RECURRA_ENUM(recurra_gpu_tier){
+    RECURRA_TIER_AUTO = 0,
+    RECURRA_TIER_STEPS, /* a BLAS product and a cell kernel for each step: any shape */
+} recurra_gpu_tier;
+
+typedef RECURRA_ENUM(recurra_gpu_algorithm){
+    RECURRA_ALGORITHM_AUTO = 0, /* dynamic on ROCm, where a new shape is slow; exact on CUDA */
+    RECURRA_ALGORITHM_EXACT,    /* products have the sizes of the data */
+    RECURRA_ALGORITHM_DYNAMIC,  /* their shapes number only the logarithm of T x B */
+} recurra_gpu_algorithm;
+
+/* Overrides of the GPU planner. Zero leaves a choice to the environment variables RECURRA_GPU_TIER
+ * (steps), RECURRA_GPU_ALGORITHM (exact, dynamic) and RECURRA_GPU_STREAMS (1 to 4), or else to the
+ * planner. */
+typedef struct recurra_gpu_plan {
+  recurra_gpu_tier tier;
+  recurra_gpu_algorithm algorithm;
+  int32_t streams;    /* the most to use; 1 keeps all work on the caller's, with the same bits */
+  int32_t chunk_rows; /* (step, sequence) pairs or lattice nodes in one large product */
+} recurra_gpu_plan;
+
 /* Where and with what a call runs. A null context stands for one of zeros. */
 typedef struct recurra_context {
   /* Scratch memory on the tensors' device, of any alignment and contents. One call at a time. */
@@ -108,6 +137,12 @@ typedef struct recurra_context {
    * context give equal bits, however busy the machine is. */
   int32_t threads;
   recurra_cpu_plan cpu_plan;
+  /* A cudaStream_t or hipStream_t of the tensors' device; null is the default stream. A GPU call
+   * queues its work there and returns without waiting, so the tensors and the workspace must stay
+   * valid until the stream has passed it. A graph can capture any call but a process's first. */
+  void* stream;
+  recurra_precision precision;
+  recurra_gpu_plan gpu_plan;
 } recurra_context;
 
 /* The instruction sets that this build has and this CPU runs, best first; null past the last. */
@@ -122,6 +157,10 @@ RECURRA_API int32_t recurra_cpu_threads(void);
 /* Measures, in about 0.1 s, the float32 multiply-add rate of the context's threads and
  * instruction set: the ceiling for any kernel here. */
 RECURRA_API recurra_status recurra_cpu_peak_gflops(const recurra_context* context, double* gflops);
+
+/* Loads the backend of a GPU, as its first call would, and describes the device in one line, valid
+ * until this thread next calls this function. The refusal says what is missing. */
+RECURRA_API recurra_status recurra_gpu_describe(recurra_device device, const char** text);
 
 #ifdef __cplusplus
 }

@@ -95,7 +95,8 @@ typedef struct recurra_rnn_inputs {
   recurra_tensor h_0; /* [L*D, B, P] */
   recurra_tensor c_0; /* [L*D, B, H], LSTM only */
   /* Optional, not for packed input: [B], int32 or int64, each in 0..T, in any order. Steps past a
-   * length are never read and cost no arithmetic; the output and grad_input are 0 there. */
+   * length are never read; the output and grad_input are 0 there. A GPU cannot refuse a length
+   * that is out of range, so it gives NaN for that sequence. */
   recurra_tensor lengths;
   /* Packed input only: [T], int32 or int64, in host memory. The number of sequences that have each
    * step: positive, never rising, and summing to N. The first is B. */

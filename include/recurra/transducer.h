@@ -186,7 +186,7 @@ typedef struct recurra_decoder_outputs {
   /* int64, [B, T * max_symbols_per_frame]. Entries past an utterance's count are left unwritten. */
   recurra_tensor tokens;
   recurra_tensor frames;       /* the frame of `encoded` at which each token was emitted */
-  recurra_tensor counts;       /* int64, [B] */
+  recurra_tensor counts;       /* int64, [B]; on a GPU, -1 for a bad length */
   recurra_decoder_state state; /* optional */
 } recurra_decoder_outputs;
 

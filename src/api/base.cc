@@ -1,9 +1,11 @@
 #include "recurra/base.h"
 
 #include <cstdio>
+#include <string>
 
 #include "api/guard.h"
 #include "cpu/backend.h"
+#include "gpu/backend.h"
 
 namespace {
 
@@ -62,5 +64,13 @@ int32_t recurra_cpu_threads(void) { return recurra::cpu::default_threads(); }
 recurra_status recurra_cpu_peak_gflops(const recurra_context* context, double* gflops) {
   return recurra::guarded([&] {
     recurra::required(gflops, "gflops") = recurra::cpu::peak_gflops(recurra::or_default(context));
+  });
+}
+
+recurra_status recurra_gpu_describe(recurra_device device, const char** text) {
+  return recurra::guarded([&] {
+    thread_local std::string description;
+    description = recurra::gpu::module_for(device).describe_device(device.index);
+    recurra::required(text, "text") = description.c_str();
   });
 }

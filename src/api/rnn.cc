@@ -6,15 +6,13 @@
 #include "core/rnn_backend.h"
 #include "core/rnn_validator.h"
 #include "cpu/backend.h"
+#include "gpu/backend.h"
 
 namespace recurra {
 namespace {
 
 const RnnBackend& backend_for(recurra_device device) {
-  if (device.type != RECURRA_CPU) {
-    fail(RECURRA_UNSUPPORTED, "input is on a GPU, and this build of Recurra runs only on the CPU");
-  }
-  return cpu::rnn_backend();
+  return device.type == RECURRA_CPU ? cpu::rnn_backend() : gpu::module_for(device).rnn;
 }
 
 // Checks the arguments of a query, and passes them to `answer` with their device's backend.

@@ -4,15 +4,14 @@
 #include "core/transducer_backend.h"
 #include "core/transducer_validator.h"
 #include "cpu/backend.h"
+#include "gpu/backend.h"
 
 namespace recurra {
 namespace {
 
 const TransducerBackend& backend_for(recurra_device device) {
-  if (device.type != RECURRA_CPU) {
-    fail(RECURRA_UNSUPPORTED, "input is on a GPU, and this build of Recurra runs only on the CPU");
-  }
-  return cpu::transducer_backend();
+  return device.type == RECURRA_CPU ? cpu::transducer_backend()
+                                    : gpu::module_for(device).transducer;
 }
 
 template <class Inputs>

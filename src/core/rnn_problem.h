@@ -27,6 +27,9 @@ struct SequenceView {
     return {first.data + place.outer * outer_stride + place.sequence * sequence_stride, first.dtype,
             first.stride};
   }
+  constexpr SequenceView from(int64_t column) const {
+    return {first.from(column), outer_stride, sequence_stride};
+  }
 };
 
 struct BatchShape {

@@ -104,7 +104,7 @@ struct Targets {
 
 // Calls `body` with the activation's maths.
 template <class Body>
-auto with_activation(recurra_activation activation, Body&& body) {
+constexpr auto with_activation(recurra_activation activation, Body&& body) {
   switch (activation) {
     case RECURRA_ACTIVATION_RELU:
       return body(maths::ReluActivation{});

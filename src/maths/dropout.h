@@ -20,6 +20,11 @@ RECURRA_INLINE uint64_t fold_in(uint64_t key, int64_t coordinate) {
   return scramble(scramble(key + 0x9e3779b97f4a7c15U) + static_cast<uint64_t>(coordinate));
 }
 
+// The key of one step of one sequence in a layer's output.
+RECURRA_INLINE uint64_t step_key(int64_t seed, int64_t layer, int64_t step) {
+  return fold_in(fold_in(static_cast<uint64_t>(seed), layer), step);
+}
+
 class Dropout {
  public:
   RECURRA_INLINE explicit Dropout(double probability)

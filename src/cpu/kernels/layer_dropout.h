@@ -17,9 +17,8 @@ class LayerDropout {
   template <class T>
   const T* apply(const Place& place, Range features, const T* source, T* spare) const {
     if (!seeds_) return source;
-    const auto seed = static_cast<uint64_t>(seeds_.integer(place.sequence));
-    drop_row(dropout_, maths::fold_in(maths::fold_in(seed, layer_), place.step), features, source,
-             spare);
+    const uint64_t key = maths::step_key(seeds_.integer(place.sequence), layer_, place.step);
+    drop_row(dropout_, key, features, source, spare);
     return spare;
   }
 
