@@ -49,6 +49,7 @@ if(TARGET GTest::gtest_main)
   target_compile_options(recurra_tests PRIVATE -O0)
   target_compile_definitions(recurra_tests PRIVATE RECURRA_PROJECT_VERSION="${PROJECT_VERSION}")
   include(runs.cmake)
+  add_subdirectory(gpu)
   # The sanitizers bring an allocator of their own.
   if(NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CXX_FLAGS MATCHES "sanitize")
     add_executable(recurra_allocation_test deploy/allocation_test.cc)

@@ -62,7 +62,7 @@ std::string RnnTester::fault(const Target& target) const {
        {RECURRA_PASS_INFERENCE, RECURRA_PASS_TRAINING, RECURRA_PASS_BACKWARD}) {
     try {
       const Arrays results = call.run(pass);
-      judge(results, repeat.run(pass));
+      judge(results, repeat.run(pass), target);
     } catch (const std::exception& error) {
       return text("\n  case: ", describe(test_), "\n  target: ", describe(target),
                   "\n  plan: ", planner_choice(call, pass), "\n  ", kPassNames.at(pass), ": ",
@@ -73,11 +73,12 @@ std::string RnnTester::fault(const Target& target) const {
   return "";
 }
 
-void RnnTester::judge(const Arrays& results, const Arrays& repeat) const {
+void RnnTester::judge(const Arrays& results, const Arrays& repeat, const Target& target) const {
   const double rows = std::accumulate(problem_.lengths.begin(), problem_.lengths.end(), 0.0);
   std::string faults;
   for (const auto& [name, array] : results) {
     Tolerance tolerance = tolerance_of(type_of(test_, name));
+    tolerance.arithmetic += kOperandEpsilons * operand_epsilon(target, test_.dtype);
     // A weight's gradient sums one term of either sign for every valid step.
     if (without_index(name) != name) tolerance.typical_term = std::sqrt(rows);
     const std::string wrong = mismatches(array, expected_.results.at(name), tolerance);

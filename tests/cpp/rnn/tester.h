@@ -25,7 +25,7 @@ class RnnTester {
   const RnnProblem& problem() const { return problem_; }
 
  private:
-  void judge(const Arrays& results, const Arrays& repeat) const;
+  void judge(const Arrays& results, const Arrays& repeat, const Target& target) const;
 
   RnnCase test_;
   RnnProblem problem_;

@@ -10,6 +10,7 @@
 #include <stdexcept>
 #include <string_view>
 
+#include "support/dtype.h"
 #include "support/text.h"
 
 namespace recurra::test {
@@ -69,14 +70,7 @@ Target under(Target target, const ForcedPlan& forced) {
   return target;
 }
 
-}  // namespace
-
-const MemorySpace& host_memory() {
-  static constexpr MemorySpace kHost{{RECURRA_CPU, 0}, allocate_between_guard_pages, copy_on_host};
-  return kHost;
-}
-
-Targets planned_targets() {
+Targets planned_on_cpu() {
   const char* only = std::getenv("RECURRA_ISA");
   Targets targets;
   for (int32_t index = 0; const char* isa = recurra_cpu_isa_at(index); ++index) {
@@ -87,17 +81,17 @@ Targets planned_targets() {
   return targets;
 }
 
-Targets forced_targets() {
+Targets forced_on_cpu() {
   Targets targets;
-  for (const Target& target : planned_targets()) {
+  for (const Target& target : planned_on_cpu()) {
     for (const ForcedPlan& forced : kForcedPlans) targets.push_back(under(target, forced));
   }
   for (const ForcedPlan& forced : kCrowdedPlans) targets.push_back(under(targets.front(), forced));
   return targets;
 }
 
-Targets random_targets(Random& random) {
-  Targets targets = planned_targets();
+Targets random_on_cpu(Random& random) {
+  Targets targets = planned_on_cpu();
   for (Target& target : targets) {
     const recurra_cpu_plan plan{.batch_groups = random.pick({0, 1, 1, 2, 3}),
                                 .unit_slices = random.pick({0, 1, 1, 2, 3}),
@@ -113,7 +107,36 @@ Targets random_targets(Random& random) {
   return targets;
 }
 
+}  // namespace
+
+const MemorySpace& host_memory() {
+  static constexpr MemorySpace kHost{{RECURRA_CPU, 0}, allocate_between_guard_pages, copy_on_host};
+  return kHost;
+}
+
+TargetLists& target_lists() {
+  static TargetLists lists{planned_on_cpu, forced_on_cpu, random_on_cpu};
+  return lists;
+}
+
+Targets planned_targets() { return target_lists().planned(); }
+Targets forced_targets() { return target_lists().forced(); }
+Targets random_targets(Random& random) { return target_lists().random(random); }
+
+double operand_epsilon(const Target& target, recurra_dtype dtype) {
+  const recurra_precision precision = target.context.precision;
+  if (target.memory.device.type == RECURRA_CPU || precision == RECURRA_PRECISION_WIDE) return 0;
+  if (dtype != compute_type(dtype)) return epsilon(dtype);
+  return dtype == RECURRA_FLOAT32 && precision == RECURRA_PRECISION_TF32 ? 0x1p-10 : 0;
+}
+
 std::string describe(const Target& target) {
+  if (target.memory.device.type != RECURRA_CPU) {
+    const recurra_gpu_plan& plan = target.context.gpu_plan;
+    return text("gpu=", target.memory.device.index, " precision=", target.context.precision,
+                " tier=", plan.tier, " algorithm=", plan.algorithm, " streams=", plan.streams,
+                " chunk_rows=", plan.chunk_rows);
+  }
   const recurra_cpu_plan& plan = target.context.cpu_plan;
   return text("isa=", plan.isa != nullptr ? plan.isa : "default",
               " threads=", target.context.threads, " batch_groups=", plan.batch_groups,

@@ -1,5 +1,5 @@
 // All that the tests know of backends: where buffers live, and which contexts to run under.
-// A new backend adds its targets to these lists, and every test of values then covers it.
+// A backend that supplies these lists is covered by every test of values.
 #pragma once
 
 #include <cstddef>
@@ -40,6 +40,19 @@ Targets forced_targets();
 
 // Each of those under one forced plan drawn at random.
 Targets random_targets(Random& random);
+
+// A test program for another backend replaces the CPU's three lists, before its tests run.
+struct TargetLists {
+  Targets (*planned)();
+  Targets (*forced)();
+  Targets (*random)(Random&);
+};
+TargetLists& target_lists();
+
+// The relative error of rounding a product's operands, where the target does that; else 0.
+double operand_epsilon(const Target& target, recurra_dtype dtype);
+// The allowance for that, on the size of the terms summed: two operands, in a chain of products.
+inline constexpr double kOperandEpsilons = 4;
 
 std::string describe(const Target& target);
 

@@ -138,14 +138,12 @@ class DecoderModel {
   Arrays arrays_;
 };
 
-// Decoding runs on the CPU alone.
 void expect_the_loops_tokens(recurra_dtype dtype, const Targets& targets, Strides strides) {
   const DecoderModel model(dtype);
   const std::vector<Values> expected = model.by_loop();
   ASSERT_GT(expected[0].size(), 4U);
   ASSERT_LT(expected[0].size(), 2U * DecoderModel::kFrames * DecoderModel::kCap);
   for (const Target& target : targets) {
-    if (target.memory.device.type != RECURRA_CPU) continue;
     EXPECT_EQ(model.by_library(target, strides), expected) << describe(target);
   }
 }

@@ -143,6 +143,9 @@ std::string transducer_fault(const TransducerCase& test, const Targets& targets)
     for (const auto& [name, actual] : run_transducer(test, arguments, target)) {
       const bool is_wide = name == "alpha" || name == "beta" || name == "training losses";
       Tolerance tolerance = tolerance_of(is_wide ? compute_type(test.dtype) : test.dtype);
+      if (test.operation == Operation::kFusedLoss) {
+        tolerance.arithmetic += kOperandEpsilons * operand_epsilon(target, test.dtype);
+      }
       if (test.dtype == RECURRA_FLOAT64 && expected.contains("losses")) {
         // No wider type holds the lattice then, so every result has the rounding of the loss.
         tolerance.arithmetic *= std::max(std::ranges::max(expected.at("losses").values), 1.0);
