@@ -19,6 +19,7 @@ struct Launch {
   recurra_device device;
   size_t workspace_bytes;
   double multiply_adds;
+  Tf32Switch tf32_switch = Tf32Switch::kMatmul;
 };
 
 // `call` takes the context and gives a status. It must not touch Python objects.
@@ -32,13 +33,18 @@ void launch(const Launch& needs, recurra_context context, const Call& call) {
   } else {
     recurra_tensor bytes =
         dense(RECURRA_BOOL, needs.device, {static_cast<int64_t>(needs.workspace_bytes)});
+    // Once freed, it can go only to later work on the same stream, so it need not outlive the call.
     device_workspace = allocate(bytes);
     context.workspace = bytes.data;
+    context.stream = current_stream(needs.device);
+    context.precision = precision_of(needs.device, needs.tf32_switch);
   }
   context.workspace_bytes = needs.workspace_bytes;
 
   std::optional<nb::gil_scoped_release> released;
-  if (needs.multiply_adds > kMostWorkUnderGil) released.emplace();
+  // A GPU's launches take time whatever their size, and block while its queue is full.
+  if (needs.multiply_adds > kMostWorkUnderGil || needs.device.type != RECURRA_CPU)
+    released.emplace();
   check(call(&context));
 }
 

@@ -29,6 +29,12 @@ double cpu_peak_gflops(int32_t threads) {
   return gflops;
 }
 
+const char* gpu_describe(const std::string& vendor, int32_t index) {
+  const char* text = nullptr;
+  check(recurra_gpu_describe({vendor == "rocm" ? RECURRA_ROCM : RECURRA_CUDA, index}, &text));
+  return text;
+}
+
 }  // namespace
 
 void bind_machine(nb::module_& module) {
@@ -38,6 +44,7 @@ void bind_machine(nb::module_& module) {
   module.def("cpu_threads", recurra_cpu_threads, "The default thread count.");
   module.def("cpu_peak_gflops", cpu_peak_gflops, nb::arg("threads") = 0,
              nb::call_guard<nb::gil_scoped_release>(), "Measures the float32 multiply-add rate.");
+  module.def("gpu_describe", gpu_describe, "Loads the cuda or rocm backend, and describes a GPU.");
   module.def("empty_cache", release_idle_host_memory,
              "Returns the freed buffers that were kept for reuse to the operating system.");
 }

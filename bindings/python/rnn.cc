@@ -180,7 +180,8 @@ class Call {
   template <class Pass>
   void run(recurra_pass pass, int32_t threads, const Pass& call) const {
     const recurra_context context{.threads = threads};
-    Launch needs{.device = shape_.device};
+    Launch needs{.device = shape_.device,
+                 .tf32_switch = network_.single_step ? Tf32Switch::kMatmul : Tf32Switch::kRnn};
     check(recurra_rnn_workspace_size(&desc(), &shape_, pass, &context, &needs.workspace_bytes));
     const auto real = [](int64_t count) { return static_cast<double>(count); };
     // The 64 stands for the gates' own arithmetic, which is most of a narrow layer's.

@@ -129,6 +129,25 @@ nb::object allocate(recurra_tensor& descriptor, HostMemory::Use use) {
   return nb::steal(static_cast<PyObject*>(object));
 }
 
+void* current_stream(recurra_device device) {
+  recurra_tensor on_device = dense(RECURRA_BOOL, device, {});
+  const nb::dlpack::device where = to_dlpack(on_device).device;
+  void* stream = nullptr;
+  if (torch.exchange->current_stream(where.device_type, where.device_id, &stream) != 0) {
+    throw nb::python_error();
+  }
+  return stream;
+}
+
+recurra_precision precision_of(recurra_device device, Tf32Switch which) {
+  // On ROCm PyTorch's layers do not read cuDNN's switch, which is on by default.
+  const bool as_cudnn = which == Tf32Switch::kRnn && device.type == RECURRA_CUDA;
+  const nb::object setting =
+      nb::module_::import_("torch._C")
+          .attr("_get_fp32_precision_getter")("cuda", as_cudnn ? "rnn" : "matmul");
+  return setting.equal(nb::str("tf32")) ? RECURRA_PRECISION_TF32 : RECURRA_PRECISION_NATIVE;
+}
+
 void bind_torch_tensor(nb::module_& module) {
   module.def("use_torch", use_torch, nb::arg("tensor_type"), nb::arg("parameter_type"),
              "Introduces torch.Tensor and torch.nn.Parameter, before any call that takes tensors.");

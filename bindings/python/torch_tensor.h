@@ -16,4 +16,11 @@ recurra_tensor describe(nb::handle tensor, const char* name);
 // the descriptor's data and strides.
 nb::object allocate(recurra_tensor& descriptor, HostMemory::Use use = HostMemory::Use::kResult);
 
+// PyTorch's current stream on a GPU.
+void* current_stream(recurra_device device);
+
+// PyTorch lets cuDNN's layers use TF32 by one switch, and all else by that of matrix products.
+enum class Tf32Switch : uint8_t { kMatmul, kRnn };
+recurra_precision precision_of(recurra_device device, Tf32Switch which);
+
 }  // namespace recurra::python

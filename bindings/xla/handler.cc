@@ -16,6 +16,7 @@
 
 #include "call.h"
 #include "element_types.h"
+#include "gpu_platform.h"
 #include "host_platform.h"
 #include "python/errors.h"
 #include "xla/ffi/api/ffi.h"
@@ -211,6 +212,26 @@ ffi::Error run_on_host(ffi::RemainingArgs operands, ffi::RemainingRets results,
 
 auto binding() { return ffi::Ffi::Bind().RemainingArgs().RemainingRets().Attrs(); }
 
+// It allocates while it runs, so it does not claim that XLA's command buffers can hold it.
+template <recurra_device_type Type>
+XLA_FFI_Error* gpu_handler(XLA_FFI_CallFrame* frame) {
+  const auto run_on_gpu = [](ffi::RemainingArgs operands, ffi::RemainingRets results,
+                             ffi::Dictionary attributes, void* stream, int32_t index,
+                             ffi::ScratchAllocator allocator) {
+    const bool allows_tf32 =
+        attributes.contains("allow_tf32") && attributes.get<int64_t>("allow_tf32").value() != 0;
+    GpuPlatform platform({Type, index}, stream, allows_tf32, allocator);
+    return run(operands, results, attributes, platform);
+  };
+  static const auto* handler = binding()
+                                   .Ctx<ffi::PlatformStream<void*>>()
+                                   .Ctx<ffi::DeviceOrdinal>()
+                                   .Ctx<ffi::ScratchAllocator>()
+                                   .To(run_on_gpu)
+                                   .release();
+  return handler->Call(frame);
+}
+
 }  // namespace
 
 XLA_FFI_Error* host_handler(XLA_FFI_CallFrame* frame) {
@@ -218,5 +239,8 @@ XLA_FFI_Error* host_handler(XLA_FFI_CallFrame* frame) {
   static const auto* handler = binding().Ctx<ffi::ThreadPool>().To(run_on_host).release();
   return handler->Call(frame);
 }
+
+XLA_FFI_Error* cuda_handler(XLA_FFI_CallFrame* frame) { return gpu_handler<RECURRA_CUDA>(frame); }
+XLA_FFI_Error* rocm_handler(XLA_FFI_CallFrame* frame) { return gpu_handler<RECURRA_ROCM>(frame); }
 
 }  // namespace recurra::xla

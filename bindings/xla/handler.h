@@ -6,5 +6,7 @@
 namespace recurra::xla {
 
 XLA_FFI_Error* host_handler(XLA_FFI_CallFrame* frame);
+XLA_FFI_Error* cuda_handler(XLA_FFI_CallFrame* frame);
+XLA_FFI_Error* rocm_handler(XLA_FFI_CallFrame* frame);
 
 }  // namespace recurra::xla

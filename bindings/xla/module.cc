@@ -59,6 +59,8 @@ int64_t check(std::string_view operation, const nb::dict& attributes,
 nb::dict handlers() {
   nb::dict by_platform;
   by_platform["cpu"] = nb::capsule(reinterpret_cast<void*>(host_handler));
+  by_platform["CUDA"] = nb::capsule(reinterpret_cast<void*>(cuda_handler));
+  by_platform["ROCM"] = nb::capsule(reinterpret_cast<void*>(rocm_handler));
   return by_platform;
 }
 

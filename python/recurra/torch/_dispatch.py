@@ -16,8 +16,8 @@ _core.use_torch(Tensor, torch.nn.Parameter)
 
 LIBRARY = torch.library.Library("recurra", "FRAGMENT")
 
-# Meta tensors need no kernel: they get each operator's shape rule.
-BACKEND_DEVICES = ("cpu", "meta")
+# Meta tensors need no kernel: they get each operator's shape rule. ROCm's are "cuda" too.
+BACKEND_DEVICES = ("cpu", "cuda", "meta")
 
 _is_dynamo_compiling = torch.compiler.is_dynamo_compiling
 _count_dispatch_modes = torch._C._len_torch_dispatch_stack

@@ -1,6 +1,7 @@
 """RNN, LSTM and GRU."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import torch
@@ -8,10 +9,11 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from recurra import _core
+from recurra.torch._dispatch import is_intercepted
 from recurra.torch._dynamo import allow_tracing
 from recurra.torch._module import CellClamp, RecurrentModule, add_batch_axis, split_state
 from recurra.torch._rnn import onnx_export
-from recurra.torch._rnn.arguments import WEIGHT_NAMES, Network
+from recurra.torch._rnn.arguments import WEIGHT_NAMES, Inputs, Network
 
 Steps = TypeVar("Steps", Tensor, PackedSequence)
 Lengths = Tensor | Sequence[int] | int | None
@@ -84,7 +86,8 @@ class Layer(RecurrentModule, nn.RNNBase):
 
         is_lstm = self.mode == "LSTM"
         h_0, c_0 = split_state(hx) if is_lstm else (hx, None)
-        counts = None if lengths is None else _as_lengths(lengths, data)
+        step_axis = 1 if self.batch_first and data.dim() == 3 else 0
+        counts = None if lengths is None else _as_lengths(lengths, data, step_axis)
         if data is not input:
             run = self._run_packed
         elif data.dim() == 2:
@@ -139,7 +142,7 @@ class Layer(RecurrentModule, nn.RNNBase):
 allow_tracing(Layer)
 
 
-def _as_lengths(lengths: Lengths, input: Tensor) -> Tensor:
+def _as_lengths(lengths: Lengths, input: Tensor, step_axis: int | None = None) -> Tensor:
     """Lengths may be a list or an array, and may stay on the CPU, as for `pack_padded_sequence`."""
     if not isinstance(lengths, Tensor):
         try:
@@ -148,7 +151,21 @@ def _as_lengths(lengths: Lengths, input: Tensor) -> Tensor:
             raise _core.ArgumentTypeError(f"lengths is not a list of integers: {error}") from None
         if lengths.numel() == 0:
             lengths = lengths.long()
-    return lengths.to(input.device) if lengths.is_cpu and not input.is_cpu else lengths
+    if input.is_cpu or not lengths.is_cpu:
+        return lengths
+    if step_axis is not None and input.is_cuda and input.dim() > 1 and not is_intercepted():
+        _check_lengths(lengths, input.shape[step_axis])
+    return lengths.to(input.device)
+
+
+def _check_lengths(lengths: Tensor, steps: int) -> None:
+    """While the host can still refuse them; a GPU could only give NaN."""
+    probe = Network("tanh", 1, 1, 1, False, 0, False, 0, 0, 0, "time_major")
+    one = torch.ones((1, 1), device="cpu")
+    input = one.expand(steps, lengths.numel(), 1)
+    inputs = Inputs(input, None, None, lengths.flatten(), None, None, None)
+    with suppress(_core.UnreadableTensorError):  # A transform has wrapped them.
+        _core.rnn_check(probe, (*inputs, one, one, None, None, None), True)
 
 
 def _draw_seeds(batch_size: int, input: Tensor) -> Tensor:

@@ -76,7 +76,11 @@ def _forward_kernel(*arguments: Any) -> list[Tensor]:
     if keep_reserve and lengths is not None:
         # An operator's results must depend on its arguments alone, and these rows are unwritten.
         rows = results[-1].transpose(1, 2) if network.layout == "batch_major" else results[-1]
-        rows[:, torch.arange(rows.shape[1], device=rows.device).unsqueeze(1) >= lengths] = 0
+        padding = torch.arange(rows.shape[1], device=rows.device).unsqueeze(1) >= lengths
+        if rows.is_cpu:
+            rows[:, padding] = 0
+        else:  # Indexing by a mask would wait for the device.
+            rows.masked_fill_(padding.unsqueeze(2), 0)
     return results
 
 

@@ -96,7 +96,12 @@ def rnnt_greedy_decode(
     )
     options = (activation_name(activation), blank, max_symbols_per_frame, start_token, network)
     tokens, frames, lengths, *fields = _decode(tensors, options)
-    past_end = torch.arange(max(lengths.tolist(), default=0)) >= lengths.unsqueeze(1)
+    counts = lengths.tolist()
+    if -1 in counts:  # A GPU finds this only as it runs.
+        raise _core.ArgumentError(
+            f"utterance {counts.index(-1)} has a frame length outside 0 to {encoded.shape[1]}"
+        )
+    past_end = torch.arange(max(counts, default=0), device=lengths.device) >= lengths.unsqueeze(1)
     tokens, frames = (
         each[:, : past_end.shape[1]].masked_fill(past_end, -1) for each in (tokens, frames)
     )
@@ -123,7 +128,8 @@ def _read_embedding(embedding: nn.Embedding | Tensor) -> Tensor | None:
         return embedding
     if embedding.max_norm is None:
         return _read_weights(embedding, ["weight"])[0]
-    table: Tensor = embedding(torch.arange(embedding.num_embeddings))
+    tokens = torch.arange(embedding.num_embeddings, device=embedding.weight.device)
+    table: Tensor = embedding(tokens)
     return table
 
 
