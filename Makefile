@@ -13,7 +13,7 @@ C_FILES := $(shell find include src $(wildcard bindings) tests examples -regex '
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: demo bench setup test test-python test-cpp test-sanitized test-emulated test-packaging \
-        lint format clean
+        build-cuda build-hip test-gpu-emulated gpu-report lint format clean
 .NOTPARALLEL:
 .PRECIOUS: $(DONE)/group-% $(DONE)/extra-%
 
@@ -44,6 +44,26 @@ test-emulated: cmake-test cmake-aarch64
 
 test-packaging: $(DONE)/group-build $(DONE)/group-test
 	$(BIN)/python -m pytest tests/packaging
+
+# These three need no GPU.
+build-cuda: $(DONE)/group-build
+	$(BIN)/cmake -B build/cuda -G Ninja --log-level=WARNING -DRECURRA_GPU=cuda \
+	  '-DCMAKE_CUDA_ARCHITECTURES=80-real;90-real'
+	$(BIN)/cmake --build build/cuda --target recurra_gpu
+
+build-hip: $(DONE)/group-build
+	bash .ci/build-hip 'gfx90a;gfx942;gfx1100'
+
+test-gpu-emulated: setup cmake-test
+	$(BIN)/cmake --build build/test --target recurra_gpu_emulated_tests
+	$(CTEST) --test-dir build/test -C emulated-gpu -R '^EmulatedGpu'
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0 RECURRA_EMULATED_MODULE=build/test/tests/cpp/gpu/librecurra_cuda.so \
+	  $(BIN)/python -m pytest -q tests/gpu/*_emulated.py
+
+# Installs nothing from the network, so it does not set .venv up.
+gpu-report:
+	bash .ci/gpu-report $(or $(wildcard $(BIN)/python),$(PYTHON))
 
 # mypy reads the types of the optional packages, so it needs them installed.
 lint: setup $(DONE)/group-lint build/googletest

@@ -7,15 +7,17 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.table import Table
 
-from recurra import machine
+from recurra import check, machine
 from recurra.bench import command as bench
 
 
 def info(parser: ArgumentParser, options: Namespace, console: Console) -> int:
     engine = machine.engine()
+    gpus = machine.gpus()[0]
     facts = {
         "version": engine.version(),
-        "backends": "cpu",
+        "backends": ", ".join(["cpu", *gpus]),
+        **gpus,
         "processor": machine.processor(),
         "instruction set": f"{engine.cpu_isa()} (available: {', '.join(engine.cpu_isas())})",
         "threads": str(engine.cpu_threads()),
@@ -37,6 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, run, add_arguments, summary in [
         ("info", info, None, "show the version, backends, instruction set and threads"),
+        ("check", check.main, None, "compare every backend with a float64 reference"),
         ("bench", bench.main, bench.add_arguments, "time Recurra beside other libraries"),
     ]:
         command = commands.add_parser(name, help=summary, description=summary)

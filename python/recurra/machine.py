@@ -5,6 +5,7 @@ import os
 import platform
 import re
 from importlib.metadata import PackageNotFoundError, packages_distributions, version
+from itertools import count
 from pathlib import Path
 from types import ModuleType
 
@@ -22,6 +23,20 @@ def processor() -> str:
 def cpu_count() -> int:
     """The CPUs that this process may use."""
     return len(os.sched_getaffinity(0))
+
+
+def gpus() -> tuple[dict[str, str], list[str]]:
+    """The GPUs that a backend reaches, by name such as `cuda:0`; and why other backends fail."""
+    found, reasons = {}, []
+    for vendor in ("cuda", "rocm"):
+        for index in count():
+            try:
+                found[f"{vendor}:{index}"] = engine().gpu_describe(vendor, index)
+            except RuntimeError as error:
+                if index == 0:
+                    reasons.append(str(error))
+                break
+    return found, reasons
 
 
 def memory_bytes() -> int:

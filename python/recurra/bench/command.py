@@ -62,7 +62,7 @@ def main(parser: ArgumentParser, options: Namespace, console: Console) -> int:
     suite = SUITES[options.suite]
     if options.list:
         for case in suite.cases:
-            console.print(f"{case.name:<18}{case}", soft_wrap=True)
+            console.print(f"{case.name:<17} {case}", soft_wrap=True)
         return 0
     try:
         request = _request(suite, options)
@@ -92,6 +92,9 @@ def _request(suite: Suite, options: Namespace) -> Request:
     if missing := suite.ours.missing_packages():
         raise ValueError(f"the {suite.name} suite needs: pip install {' '.join(missing)}")
     threads = sorted(set(options.threads or _default_threads()), reverse=True)
+    if suite.describe_gpu:
+        suite.describe_gpu()
+        threads = threads[:1]
     if threads[-1] < 1 or threads[0] > machine.cpu_count():
         raise ValueError(f"--threads must be from 1 to {machine.cpu_count()}, the number of CPUs")
     if not 0 < options.budget < math.inf:

@@ -1,6 +1,6 @@
 """The suites that `recurra bench` offers. The first is the default."""
 
-from recurra.bench import rnn, transducer
+from recurra.bench import gpu, rnn, transducer
 
 SUITES = {
     suite.name: suite
@@ -11,5 +11,7 @@ SUITES = {
         rnn.TVM_SUITE,
         transducer.SUITE,
         transducer.JAX_SUITE,
+        gpu.SUITE,
+        gpu.TRANSDUCER_SUITE,
     ]
 }

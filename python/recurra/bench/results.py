@@ -77,6 +77,7 @@ class Results:
     peak_gflops: float
     versions: dict[str, str]
     rows: list[Row] = field(default_factory=list)
+    gpu: str | None = None
 
     def groups(self) -> dict[str, list[Row]]:
         """The rows that share a geometric mean, under their title."""
@@ -86,12 +87,14 @@ class Results:
         return groups
 
     def describe_machine(self) -> str:
+        if self.gpu:
+            return f"{self.gpu}, driven by {self.processor}"
         threads = "1 thread" if self.threads[0] == 1 else f"{self.threads[0]} threads"
         peak = f"measured peak {self.peak_gflops:.0f} GFLOP/s"
         return f"{self.processor}, {self.instruction_set}, {threads}, {peak}"
 
     def share_of_peak(self, row: Row) -> float | None:
-        return row.gflops / self.peak_gflops if row.gflops else None
+        return row.gflops / self.peak_gflops if row.gflops and not self.gpu else None
 
     def contenders(self, row: Row) -> dict[str, Measurement]:
         return {self.ours: row.ours, **row.peers}

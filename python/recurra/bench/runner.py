@@ -40,11 +40,12 @@ def run(request: Request, announce: Callable[[str], None]) -> Results:
     """Runs the request, and calls `announce` before each measurement."""
     suite = request.suite
     contenders = {each.name: each for mode in request.modes for each in request.contenders(mode)}
+    forks = suite.describe_gpu is None
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="recurra-bench-")))
-        referee = stack.enter_context(closing(Worker(jobs.__name__)))
+        referee = stack.enter_context(closing(Worker(jobs.__name__, forks)))
         workers = {
-            name: stack.enter_context(closing(Worker(contender.preload or contender.module)))
+            name: stack.enter_context(closing(Worker(contender.preload or contender.module, forks)))
             for name, contender in contenders.items()
         }
         versions = {name: c.version() for name, c in contenders.items()}
@@ -59,6 +60,7 @@ def run(request: Request, announce: Callable[[str], None]) -> Results:
             threads=request.threads,
             peak_gflops=peaks[request.threads[0]],
             versions=versions,
+            gpu=suite.describe_gpu() if suite.describe_gpu else None,
         )
         for case in request.cases:
             referee.call(jobs.write_problem, suite, case, request.modes_of(case), folder)

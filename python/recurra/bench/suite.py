@@ -99,3 +99,5 @@ class Suite:
     """Our plan for a case, a mode and a thread count."""
     draw_case: Callable[[Random], Case] | None = None
     """Draws one shape of a sweep."""
+    describe_gpu: Callable[[], str] | None = None
+    """For a suite that runs on a GPU: names the device, or raises ValueError."""

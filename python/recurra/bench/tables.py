@@ -63,7 +63,9 @@ def _time_table(results: Results, title: str, rows: Sequence[Row]) -> Table:
             speedup = row.speedup()
             cells.append(Text(_ratio(speedup), "red" if speedup and speedup < 1 else "bold"))
         share = results.share_of_peak(row)
-        table.add_row(*cells, *([f"{row.gflops:.0f}", f"{share:.0%}"] if share else []))
+        table.add_row(
+            *cells, *([f"{row.gflops:.0f}", f"{share:.0%}" if share else "-"] if row.gflops else [])
+        )
     if peers:
         means = [_ratio(mean_speedup(rows, peer)) for peer in (*peers, None)]
         table.add_row("mean ratio", "", *means, style="bold")

@@ -25,10 +25,11 @@ def summarize_error(error: BaseException) -> str:
 
 
 class Worker:
-    def __init__(self, module: str) -> None:
+    def __init__(self, module: str, forks: bool = True) -> None:
+        """Without `forks`, jobs share one process: a GPU takes seconds to set up in each."""
         context = multiprocessing.get_context("spawn")
         self._connection, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(module, theirs), daemon=True)
+        self._process = context.Process(target=_serve, args=(module, forks, theirs), daemon=True)
         self._process.start()
         theirs.close()
         self._import_error: JobError | None = None
@@ -62,11 +63,11 @@ class Worker:
         return reply
 
 
-def _serve(module: str, connection: Connection) -> None:
+def _serve(module: str, forks: bool, connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         importlib.import_module(module)
-        if "recurra._core" in sys.modules:
+        if forks and "recurra._core" in sys.modules:
             raise ImportError("the engine was loaded before the fork, so it would use no pool")
     except Exception as error:
         connection.send(JobError(summarize_error(error)))
@@ -77,7 +78,14 @@ def _serve(module: str, connection: Connection) -> None:
             job, arguments = connection.recv()
         except EOFError:
             return
-        connection.send(_run_in_fork(job, arguments))
+        connection.send((_run_in_fork if forks else _run)(job, arguments))
+
+
+def _run(job: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    try:
+        return job(*arguments)
+    except Exception as error:
+        return JobError(summarize_error(error))
 
 
 def _run_in_fork(job: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
@@ -86,9 +94,7 @@ def _run_in_fork(job: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     child = os.fork()
     if child == 0:
         try:
-            sender.send(job(*arguments))
-        except Exception as error:
-            sender.send(JobError(summarize_error(error)))
+            sender.send(_run(job, arguments))
         finally:
             os._exit(0)
     sender.close()

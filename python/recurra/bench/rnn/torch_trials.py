@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import ModuleType
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 
@@ -14,6 +14,14 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from recurra.bench.rnn.cases import RnnCase
 from recurra.bench.rnn.problem import WEIGHT_KINDS, RnnProblem
 from recurra.bench.suite import Array, Mode, Trial
+
+
+class Placement(NamedTuple):
+    device: str
+    dtype: torch.dtype
+
+
+FLOAT32_ON_CPU = Placement("cpu", torch.float32)
 
 
 def cells_apply(case: RnnCase, mode: Mode) -> bool:
@@ -30,24 +38,30 @@ def make_layer(nn: ModuleType, problem: RnnProblem) -> torch.nn.Module:
 
 
 def layer_trial(
-    nn: ModuleType, problem: RnnProblem, mode: Mode, ragged_as: Literal["packed", "lengths"]
+    nn: ModuleType,
+    problem: RnnProblem,
+    mode: Mode,
+    ragged_as: Literal["packed", "lengths"],
+    placement: Placement = FLOAT32_ON_CPU,
 ) -> Trial:
     case = problem.case
-    layer = make_layer(nn, problem).train(mode == "training")
-    x, dy, lengths = (torch.tensor(array) for array in (problem.x, problem.dy, problem.lengths))
-    hx = as_state([torch.tensor(state) for state in problem.states.values()])
+    layer = make_layer(nn, problem).to(*placement).train(mode == "training")
+    arrays = (problem.x, problem.dy, *problem.states.values())
+    x, dy, *states = (torch.tensor(array).to(*placement) for array in arrays)
+    hx, lengths = as_state(states), torch.tensor(problem.lengths)
     is_packed = case.ragged and ragged_as == "packed"
     if is_packed:
         packed = pack_padded_sequence(x, lengths, enforce_sorted=False)
         x, dy = packed.data, pack_padded_sequence(dy, lengths, enforce_sorted=False).data
         forward = partial(layer, packed, hx)
     else:
+        lengths = lengths.to(placement.device)
         forward = partial(layer, x, hx, lengths=lengths) if case.ragged else partial(layer, x, hx)
 
     def padded(steps: torch.Tensor) -> Array:
         if is_packed:
             steps = pad_packed_sequence(packed._replace(data=steps))[0]
-        return steps.detach().numpy()
+        return _array(steps)
 
     if mode == "inference":
         return Trial(
@@ -64,7 +78,7 @@ def layer_trial(
 
     def read(result: Sequence[torch.Tensor]) -> dict[str, Array]:
         y, dx, *gradients = result
-        named = zip(problem.weights, (gradient.numpy() for gradient in gradients), strict=True)
+        named = zip(problem.weights, map(_array, gradients), strict=True)
         return {"y": padded(y), "dx": padded(dx), **dict(named)}
 
     return Trial(train, read)
@@ -105,11 +119,15 @@ def _constructor(nn: ModuleType, case: RnnCase, suffix: str) -> Callable[..., to
     return partial(getattr(nn, case.cell.upper() + suffix))
 
 
+def _array(tensor: torch.Tensor) -> Array:
+    return tensor.float().numpy(force=True)
+
+
 def as_state(tensors: list[torch.Tensor]) -> Any:
     return tuple(tensors) if len(tensors) == 2 else tensors[0]
 
 
 def _named_states(state: Any) -> dict[str, Array]:
     if isinstance(state, tuple):
-        return {"h": state[0].numpy(), "c": state[1].numpy()}
-    return {"h": state.numpy()}
+        return {"h": _array(state[0]), "c": _array(state[1])}
+    return {"h": _array(state)}
