@@ -44,6 +44,20 @@ def test_gpu_tensors_reach_our_operator():
     assert "recurra::rnn" in {event.name for event in profile.events()}
 
 
+def test_a_loop_under_autocast_casts_each_weight_once():
+    with FakeTensorMode(), torch.no_grad(), torch.profiler.profile(record_shapes=True) as profile:
+        cell, input = rt.GRUCell(4, 6, device="cuda"), torch.empty(2, 4, device="cuda")
+        torch.set_autocast_enabled("cuda", True)  # torch.autocast would decline without a GPU.
+        try:
+            for _ in range(2):
+                cell(input)
+        finally:
+            torch.set_autocast_enabled("cuda", False)
+            torch.clear_autocast_cache()
+    shapes = [event.input_shapes[0] for event in profile.events() if event.name == "aten::to"]
+    assert shapes.count([18, 6]) == 1
+
+
 def test_the_gpu_benchmark_says_that_there_is_no_gpu(capsys):
     if machine.gpus()[0]:
         pytest.skip("needs there to be no GPU")

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
+#include <vector>
 
 #include "gpu/kernels/matrices.h"
 #include "gpu/kernels/sequences.h"
@@ -115,19 +115,20 @@ void run_waves(const RnnProblem& problem, const RnnPlan& plan, const Timeline& t
                        slot % directions};
     };
     session.fork(std::min(plan.streams, count));
-    std::array<std::optional<decltype(make_lane(place(0), 0))>, kMostStreams> lanes;
+    std::vector<decltype(make_lane(place(0), 0))> lanes;
+    lanes.reserve(count);
     for (int slot = 0; slot < count; ++slot)
-      lanes[slot].emplace(make_lane(place(slot), slot)).start();
+      lanes.emplace_back(make_lane(place(slot), slot)).start();
     for (int64_t turn = 0; turn < chunks; ++turn) {
       for (int slot = 0; slot < count; ++slot) {
         if (directions == 1 && slot > 0)
           session.order((slot - 1) % plan.streams, slot % plan.streams);
         const int64_t chunk = place(slot).reverse() != backward ? chunks - 1 - turn : turn;
         const int64_t first = chunk * plan.chunk_steps;
-        lanes[slot].value().run({first, first + std::min(plan.chunk_steps, steps - first)});
+        lanes[slot].run({first, first + std::min(plan.chunk_steps, steps - first)});
       }
     }
-    for (int slot = 0; slot < count; ++slot) lanes[slot].value().finish();
+    for (const auto& lane : lanes) lane.finish();
     session.join();
   }
 }

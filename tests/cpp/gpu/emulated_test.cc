@@ -135,8 +135,9 @@ void resize(RnnCall& call, int64_t steps, int64_t batch) {
   call.context.workspace_bytes = SIZE_MAX;
 }
 
-const std::vector<std::string> kNoStates{"h_0",      "c_0",      "grad_h_n",
-                                         "grad_c_n", "grad_h_0", "grad_c_0"};
+std::vector<std::string> every_state() {
+  return {"h_0", "c_0", "grad_h_n", "grad_c_n", "grad_h_0", "grad_c_0"};
+}
 
 TEST_F(Emulated, TheDynamicAlgorithmAsksForFewShapes) {
   const auto count_shapes = [](const RnnTester& tester, recurra_gpu_algorithm algorithm) {
@@ -153,8 +154,8 @@ TEST_F(Emulated, TheDynamicAlgorithmAsksForFewShapes) {
     }
     return std::exchange(controls(), {}).product_shapes.size();
   };
-  for (const RnnCase& test : {RnnCase{.cell = RECURRA_GRU, .absent = kNoStates},
-                              RnnCase{.projection = 5, .absent = kNoStates}}) {
+  for (const RnnCase& test : {RnnCase{.cell = RECURRA_GRU, .absent = every_state()},
+                              RnnCase{.projection = 5, .absent = every_state()}}) {
     const RnnTester tester(test);
     // Three products for each of up to three matrices, at two sizes an octave up to 2^13 rows.
     EXPECT_LE(count_shapes(tester, RECURRA_ALGORITHM_DYNAMIC), 3 * 3 * 2 * 13U);
@@ -163,7 +164,7 @@ TEST_F(Emulated, TheDynamicAlgorithmAsksForFewShapes) {
 }
 
 TEST_F(Emulated, HugeBatchesStayWithinTheLimitsOfGridsAndProducts) {
-  const RnnTester tester({.projection = 5, .absent = kNoStates});
+  const RnnTester tester({.projection = 5, .absent = every_state()});
   RnnCall call(tester.test(), tester.problem(), gpu_target());
   call.run(RECURRA_PASS_TRAINING);
   call.prepare(RECURRA_PASS_BACKWARD);

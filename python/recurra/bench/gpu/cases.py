@@ -27,8 +27,8 @@ class GpuCase(cpu.RnnCase):
 
 def _on_gpu(case: cpu.RnnCase, precision: str, scale: int = 1) -> GpuCase:
     batch = case.batch * scale
-    changes = {"name": f"{case.name}-b{batch}-{precision}", "batch": batch}
-    return GpuCase(**asdict(case) | changes, precision=precision)
+    scaled = replace(case, name=f"{case.name}-b{batch}-{precision}", batch=batch)
+    return GpuCase(**asdict(scaled), precision=precision)
 
 
 CASES = [

@@ -45,7 +45,7 @@ def _replayed(call: Callable[[], Any]) -> Callable[[], Any]:
     @cache
     def capture() -> tuple[torch.cuda.CUDAGraph, Any]:
         torch.cuda.synchronize()
-        stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+        stream = torch.cuda.Stream()
         with torch.cuda.stream(stream):
             call()
         graph = torch.cuda.CUDAGraph()

@@ -33,6 +33,8 @@ def call(
             return tensor.to(dtype)
         return tensor
 
+    if not input.is_cpu:
+        weights = tuple(map(_cached_copy, weights))
     results = operation(
         network,
         (
@@ -50,3 +52,8 @@ def call(
         result.to(narrow) if state is None or state.dtype == narrow else result
         for result, state in zip(results, initial, strict=False)
     ]
+
+
+def _cached_copy(weight: Tensor | None) -> Tensor | None:
+    """Autocast's own copy, which a loop's steps share. It casts for einsum, which only views."""
+    return torch.einsum("...", weight) if isinstance(weight, Tensor) else weight

@@ -43,24 +43,34 @@ struct Event {
 namespace {
 
 // Handles last as long as the process.
-std::deque<Stream> streams{{0}, {1}};  // the devices' default streams come first
-std::deque<Event> events;
-std::deque<Graph> graphs;
-Graph queued;
-int64_t operations_made = 0;
+struct State {
+  std::deque<Stream> streams{{0}, {1}};  // the devices' default streams come first
+  std::deque<Event> events;
+  std::deque<Graph> graphs;
+  Graph queued;
+  int64_t operations_made = 0;
+};
+
+State& state() {
+  static State shared;
+  return shared;
+}
+
 thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
 
 Stream& resolve(cudaStream_t stream) {
-  return stream != nullptr ? *stream : streams[current_device()];
+  return stream != nullptr ? *stream : state().streams[current_device()];
 }
 
-bool counts_down(int64_t& countdown) { return countdown >= 0 && countdown-- == 0; }
+bool counts_down(int64_t& countdown) {
+  return std::exchange(countdown, std::max<int64_t>(countdown - 1, -1)) == 0;
+}
 
 void append(Stream& stream, std::function<bool()> work) {
   Frontier& frontier = stream.frontier;
-  Graph& graph = frontier.capture != nullptr ? *frontier.capture : queued;
-  graph.operations[operations_made] = {std::move(work), frontier.operations, &stream};
-  frontier.operations = {operations_made++};
+  Graph& graph = frontier.capture != nullptr ? *frontier.capture : state().queued;
+  graph.operations[state().operations_made] = {std::move(work), frontier.operations, &stream};
+  frontier.operations = {state().operations_made++};
 }
 
 // Removes from `graph` the operations that `wanted` stand for or follow.
@@ -112,14 +122,16 @@ bool run_in_a_legal_order(const std::map<int64_t, Operation>& operations) {
 
 bool forbidden_by_a_capture() {
   return capture_mode != cudaStreamCaptureModeRelaxed &&
-         std::ranges::any_of(graphs, [](const Graph& graph) { return graph.origin != nullptr; });
+         std::ranges::any_of(state().graphs,
+                             [](const Graph& graph) { return graph.origin != nullptr; });
 }
 
 // Runs no more than the host has waited for, so that work which nothing waits for shows as missing.
 cudaError_t wait_for(const std::vector<int64_t>& operations) {
   if (forbidden_by_a_capture()) return cudaErrorStreamCaptureUnsupported;
   ++controls().host_waits;
-  return run_in_a_legal_order(extract(queued, operations)) ? cudaSuccess : cudaErrorLaunchFailure;
+  return run_in_a_legal_order(extract(state().queued, operations)) ? cudaSuccess
+                                                                   : cudaErrorLaunchFailure;
 }
 
 }  // namespace
@@ -146,18 +158,18 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
   const auto lock = lock_machine();
   if (flags != cudaStreamNonBlocking) return cudaErrorInvalidValue;  // the only kind emulated
   ++emulator::controls().allocations;
-  *stream = &emulator::streams.emplace_back(emulator::Stream{emulator::current_device()});
+  *stream = &emulator::state().streams.emplace_back(emulator::Stream{emulator::current_device()});
   return cudaSuccess;
 }
 
 void emulator_make_stream(int device, cudaStream_t* stream) {
-  *stream = &emulator::streams.emplace_back(emulator::Stream{device});
+  *stream = &emulator::state().streams.emplace_back(emulator::Stream{device});
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
   const auto lock = lock_machine();
   ++emulator::controls().allocations;
-  *event = &emulator::events.emplace_back(emulator::Event{emulator::current_device()});
+  *event = &emulator::state().events.emplace_back(emulator::Event{emulator::current_device()});
   return cudaSuccess;
 }
 
@@ -195,7 +207,8 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 cudaError_t cudaDeviceSynchronize() {
   const auto lock = lock_machine();
   std::vector<int64_t> everything;
-  for (const auto& [id, operation] : emulator::queued.operations) everything.push_back(id);
+  everything.reserve(emulator::state().queued.operations.size());
+  for (const auto& [id, operation] : emulator::state().queued.operations) everything.push_back(id);
   return emulator::wait_for(everything);
 }
 
@@ -217,7 +230,7 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*
   const auto lock = lock_machine();
   if (stream == nullptr || stream->frontier.capture != nullptr)
     return cudaErrorStreamCaptureUnsupported;
-  emulator::Graph& graph = emulator::graphs.emplace_back(emulator::Graph{.origin = stream});
+  emulator::Graph& graph = emulator::state().graphs.emplace_back(emulator::Graph{.origin = stream});
   stream->before_capture = std::exchange(stream->frontier, {{}, &graph});
   return cudaSuccess;
 }
@@ -228,7 +241,7 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   if (capture == nullptr || capture->origin != stream) return cudaErrorInvalidValue;
   emulator::Graph unjoined = *capture;
   emulator::extract(unjoined, stream->frontier.operations);
-  for (emulator::Stream& member : emulator::streams) {
+  for (emulator::Stream& member : emulator::state().streams) {
     if (member.frontier.capture == capture) member.frontier = member.before_capture;
   }
   capture->origin = nullptr;
