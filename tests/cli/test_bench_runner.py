@@ -82,5 +82,5 @@ def test_openvino_is_imported_without_its_telemetry():
 def test_a_worker_refuses_to_fork_a_loaded_engine():
     with closing(Worker("recurra._core")) as worker:
         worker.wait_until_ready()
-        with pytest.raises(JobError, match="one thread"):
+        with pytest.raises(JobError, match="before the fork"):
             worker.call(int)
