@@ -86,12 +86,14 @@ class FrozenModel:
             resets: A boolean mask over time and batch. True restarts the state from zero.
         """
         h, c = _split(state, self.architecture.cell)
-        x, lengths = np.asarray(x), self._lengths if lengths is None else lengths
+        x = np.asarray(x)
         batch_axis = 0 if self.batch_first else 1
         if unbatched := x.ndim == 2:
             x, resets = _with_axis(x, batch_axis), _with_axis(resets, batch_axis)
             h, c = _with_axis(h, -2), _with_axis(c, -2)
             lengths = None if lengths is None else np.atleast_1d(lengths)
+        if lengths is None and self._lengths is not None and x.ndim == 3:
+            lengths = self._lengths.repeat(x.shape[batch_axis] if self._lengths.size == 1 else 1)
         if self._initial and x.ndim == 3:
             defaults = self._initial_state(x.shape[batch_axis])
             h, c = defaults[0] if h is None else h, defaults[1] if c is None else c

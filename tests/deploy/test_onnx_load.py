@@ -1,6 +1,7 @@
 """`recurra.onnx.load`, against ONNX's node tests and onnxruntime."""
 
 import importlib
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -141,6 +142,44 @@ def test_constant_states_and_lengths_are_the_defaults(random_node, onnxruntime_s
     for _ in range(2):
         close(stream.step(x["X"], lengths), expected[0][:, 0])
         stream.reset()
+
+
+@pytest.mark.parametrize("repeat", ["Expand", "Tile"])
+def test_a_learned_state_for_any_batch(repeat, random_node, draw, onnxruntime_session, close):
+    """As PyTorch exports it: repeated to the input's batch, and then cut for each layer."""
+    node, weights, feeds = random_node("GRU")
+    x = {"X": feeds["X"]}
+    weights |= {"learned": draw(2, 1, H), "one": np.array([1]), "two": np.array([2])}
+    weights["length"] = np.array([4], np.int32)
+    nodes = [
+        helper.make_node("Shape", ["X"], ["batch"], start=1, end=2),
+        helper.make_node("Concat", ["one", "batch", "one"], ["counts"], axis=0),
+        helper.make_node(repeat, ["learned", "counts"], ["states"]),
+        helper.make_node("Slice", ["states", "one", "two"], ["initial_h"]),
+        helper.make_node(repeat, ["length", "batch"], ["sequence_lens"]),
+        node,
+    ]
+    model = model_of(nodes, weights, x, node.output)
+    close(recurra.onnx.load(model)["rnn"].run(**x), onnxruntime_session(model).run(None, x))
+
+
+def test_a_node_after_a_deep_graph(random_node, onnxruntime_session, close):
+    """Its zero state and its lengths take their sizes from the end of a long chain."""
+    node, weights, feeds = random_node("GRU")
+    names, x = [*(f"x{index}" for index in range(2000)), "X"], feeds["X"]
+    weights |= {"one": np.array([1]), "hidden": np.array([H])}
+    nodes = [
+        *(helper.make_node("Identity", [a], [b]) for a, b in pairwise(names)),
+        helper.make_node("Shape", ["X"], ["batch"], start=1, end=2),
+        helper.make_node("Concat", ["one", "batch", "hidden"], ["shape"], axis=0),
+        helper.make_node("ConstantOfShape", ["shape"], ["initial_h"]),
+        helper.make_node("Shape", ["X"], ["steps"], end=1),
+        helper.make_node("Tile", ["steps", "batch"], ["lengths"]),
+        helper.make_node("Cast", ["lengths"], ["sequence_lens"], to=onnx.TensorProto.INT32),
+        node,
+    ]
+    model = model_of(nodes, weights, {"x0": x}, node.output)
+    close(recurra.onnx.load(model)["rnn"].run(x), onnxruntime_session(model).run(None, {"x0": x}))
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,16 @@
 """The values that a graph's names have whatever its inputs are."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 _RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial")
+_MOST_AXES = 8
 
 
 class NotConstantError(Exception):
@@ -20,6 +22,8 @@ class File:
     opsets: dict[str, int]
     folder: str
     """Where its external data is."""
+    assumed_size: int | None = None
+    """If given, what every axis of a tensor that is not constant is taken to measure."""
 
 
 class Scope:
@@ -29,7 +33,7 @@ class Scope:
         self, graph: onnx.GraphProto, file: File, known: Mapping[str, Any], outer: "Scope | None"
     ) -> None:
         self._graph, self._file, self._outer = graph, file, outer
-        self._values = dict(known)
+        self._known, self._values = known, dict(known)
         self._inputs = {value.name for value in graph.input}
         self._initializers = {tensor.name: tensor for tensor in graph.initializer}
         self._producers = {name: node for node in graph.node for name in node.output}
@@ -42,35 +46,72 @@ class Scope:
                 yield from Scope(graph, self._file, {}, self).walk()
 
     def value(self, name: str) -> Any:
+        # A loop, since a graph may be far deeper than Python's stack.
         owner = self._owner(name)
-        if name not in owner._values:
-            if name in owner._initializers:
-                owner._values[name] = self._read(owner._initializers[name])
+        pending = [] if name in owner._values else [(owner, name)]
+        while pending:
+            scope, latest = pending[-1]
+            if needed := scope._settle(latest):
+                pending.append((scope._owner(needed), needed))
             else:
-                # Taken out while it runs, so that a cycle ends as an unknown name.
-                node = owner._producers.pop(name)
-                try:
-                    owner._values.update(zip(node.output, owner._run(node), strict=False))
-                finally:
-                    owner._producers[name] = node
-        return owner._values[name]
+                pending.pop()
+        if isinstance(value := owner._values[name], NotConstantError):
+            raise value
+        return value
 
     def unexpanded(self, name: str) -> Any:
-        """The value, or what it repeats if it is a constant expanded to a shape that is not."""
+        """The value, or its one row if it repeats a constant for a batch of any size.
+
+        Exporters spell that in many ways, so it is recognised by trying two sizes.
+        """
         try:
             return self.value(name)
         except NotConstantError:
-            owner = self._owner(name)
-            if owner._producers[name].op_type != "Expand":
+            one, two = (self._assuming(size).value(name) for size in (1, 2))
+            fits = one.ndim == two.ndim and all(
+                ours in (1, theirs) for ours, theirs in zip(one.shape, two.shape, strict=True)
+            )
+            if not fits or (one != two).any():
                 raise
-            return owner.value(owner._producers[name].input[0])
+            return one
+
+    def _assuming(self, size: int) -> "Scope":
+        outer = self._outer and self._outer._assuming(size)
+        return Scope(self._graph, replace(self._file, assumed_size=size), self._known, outer)
 
     def _owner(self, name: str) -> "Scope":
-        if name in self._values or name in self._initializers or name in self._producers:
+        own = (self._values, self._initializers, self._producers, self._inputs)
+        if self._outer is None or any(name in names for names in own):
             return self
-        if self._outer is None or name in self._inputs:
-            raise NotConstantError(name)
         return self._outer._owner(name)
+
+    def _settle(self, name: str) -> str | None:
+        """Records the value or why there is none, or else gives the name that must come first."""
+        if name in self._initializers:
+            self._values[name] = self._read(self._initializers[name])
+            return None
+        self._values[name] = NotConstantError(name)  # It also ends a cycle.
+        if (node := self._producers.get(name)) is None:
+            return None
+        for needed in filter(None, node.input):
+            if needed not in (values := self._owner(needed)._values):
+                return str(needed)
+            if not isinstance(values[needed], NotConstantError):
+                continue
+            self._values[name] = values[needed]
+            if node.op_type == "Shape" and self._file.assumed_size:
+                bounds = {each.name: each.i for each in node.attribute}
+                shape = np.full(_MOST_AXES, self._file.assumed_size, np.int64)
+                self._values[name] = shape[bounds.get("start") : bounds.get("end")]
+            return None
+        try:
+            self._values.update(zip(node.output, self._run(node), strict=False))
+        except NotConstantError as error:
+            self._values[name] = error
+        except (ValueError, IndexError, TypeError, RuntimeError):
+            if not self._file.assumed_size:  # Assumed sizes need not suit every node.
+                raise
+        return None
 
     def _read(self, tensor: onnx.TensorProto) -> Any:
         return numpy_helper.to_array(tensor, self._file.folder)
