@@ -164,3 +164,10 @@ def test_refusals(random_weights, draw):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_a_parametrized_bias_is_not_dropped_from_a_state_dict():
+    nn = pytest.importorskip("torch").nn
+    layer = nn.utils.parametrize.register_parametrization(nn.GRU(4, 5), "bias_hh_l0", nn.Tanh())
+    with pytest.raises(ValueError, match=r"bias_hh_l0\.original is pruned or normalised"):
+        recurra.freeze(layer.state_dict())

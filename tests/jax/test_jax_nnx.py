@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import recurra
 
 from tests.jax import reference
 from tests.jax.problems import HIDDEN, INPUT, normal
@@ -121,3 +122,17 @@ def test_the_example_learns():
 
     accuracy, of_commonest = flax_syllables.train(steps=150, hidden_size=32)
     assert of_commonest < 0.5 < 0.8 < accuracy
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("LSTM", {"bidirectional": True, "projection_size": 3}),
+        ("GRU", {"time_major": True, "use_bias": False}),
+        ("RNN", {"nonlinearity": "relu", "reverse": True}),
+    ],
+)
+def test_our_modules_freeze(kind, options):
+    module = getattr(rnx, kind)(4, 5, 2, rngs=nnx.Rngs(0), **options)
+    x = np.random.default_rng(0).normal(size=(3, 6, 4)).astype(np.float32)
+    np.testing.assert_allclose(recurra.freeze(module)(x)[0], module(x)[0], atol=1e-6)

@@ -24,13 +24,14 @@ from recurra.weights._network import (
     activation_of,
     join_directions,
 )
+from recurra.weights._torch import from_torch
 
 _CELLS = {"LSTMCell": "lstm", "OptimizedLSTMCell": "lstm", "GRUCell": "gru", "SimpleCell": "tanh"}
 _Layers = dict[str, dict[str, Array]]
 
 
 def from_flax(source: Any, variables: Mapping[str, Any] | None = None) -> Weights:
-    """Reads a cell, an `RNN` or a `Bidirectional`.
+    """Reads a cell, an `RNN`, a `Bidirectional`, or a module of `recurra.jax.nnx`.
 
     Args:
         source: An NNX module; or a linen module, with its `variables`; or the parameters of one
@@ -38,6 +39,8 @@ def from_flax(source: Any, variables: Mapping[str, Any] | None = None) -> Weight
     """
     if isinstance(source, Mapping):
         return _from_layers(source.get("params", source))
+    if isinstance(getattr(source, "cell", None), str):
+        return _from_our_module(source)
     params = None if variables is None else variables.get("params", variables)
 
     def part(name: str) -> Weights:
@@ -82,6 +85,15 @@ def to_flax(weights: Weights, form: str = "linen") -> list[_Layers]:
     if form not in forms:
         raise _core.ArgumentError(f"form is {form!r}; expected one of {forms} for a {cell} cell")
     return [_to_layers(entry.with_both_biases(), cell, form) for entry in weights.entries]
+
+
+def _from_our_module(module: Any) -> Weights:
+    arrays = {name: parameter[...] for name, parameter in module.params.items()}
+    weights = from_torch(arrays, nonlinearity=module.cell)
+    architecture = weights.architecture
+    if module.reverse:
+        architecture = replace(architecture, direction="reverse")
+    return Weights(architecture, weights.entries, batch_first=not module.time_major)
 
 
 def _nnx_layers(cell: Any) -> _Layers:

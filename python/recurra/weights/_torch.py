@@ -73,10 +73,13 @@ def _from_mapping(
 ) -> Weights:
     found: dict[tuple[int, int], dict[str, Array]] = {}
     for key, tensor in state.items():
-        if key.startswith(prefix) and (match := _NAME.fullmatch(key.removeprefix(prefix))):
+        if not key.startswith(prefix):
+            continue
+        name = key.removeprefix(prefix)
+        if match := _NAME.fullmatch(name):
             place = int(match[2] or 0), 1 if match[3] else 0
             found.setdefault(place, {})[match[1]] = _as_array(tensor)
-        elif key.startswith(prefix) and _NAME.match(key.removeprefix(prefix)):
+        elif _NAME.match(name.removeprefix("parametrizations.")):
             raise _core.ArgumentError(f"{key} is pruned or normalised; pass the module instead")
     first = found.get((0, 0), {})
     if "weight_hh" not in first or first["weight_hh"].ndim != 2:
