@@ -184,3 +184,24 @@ def test_bad_arguments_are_named(parts, options, message):
     vars(model).update(parts)
     with pytest.raises(rt.ArgumentError, match=message):
         model.to(torch.float64).decode(torch.zeros(2, 4, 35, dtype=torch.float64), **options)
+
+
+def test_a_subclass_with_its_own_forward_is_not_taken_for_its_base():
+    class ScaledEmbedding(nn.Embedding):
+        def forward(self, tokens):
+            return super().forward(tokens) * 30
+
+    class ScaledLinear(nn.Linear):
+        def forward(self, x):
+            return super().forward(x) * 30
+
+    torch.manual_seed(0)
+    encoded, weight, embedding = torch.randn(2, 9, 8), torch.randn(6, 8), ScaledEmbedding(6, 8)
+
+    def decode(table, **options):
+        return rt.rnnt_greedy_decode(encoded, None, table, None, weight, None, blank=0, **options)
+
+    assert decode(embedding).tolist() == decode(embedding.weight * 30).tolist()
+    assert decode(embedding).tolist() != decode(embedding.weight).tolist()
+    with pytest.raises(TypeError, match="projection is a ScaledLinear"):
+        decode(embedding, projection=ScaledLinear(8, 8))

@@ -126,7 +126,7 @@ def _read_weights(module: nn.Module, names: list[str]) -> list[Tensor | None]:
 def _read_embedding(embedding: nn.Embedding | Tensor) -> Tensor | None:
     if not isinstance(embedding, nn.Embedding):
         return embedding
-    if embedding.max_norm is None:
+    if embedding.max_norm is None and type(embedding).forward is nn.Embedding.forward:
         return _read_weights(embedding, ["weight"])[0]
     tokens = torch.arange(embedding.num_embeddings, device=embedding.weight.device)
     table: Tensor = embedding(tokens)
@@ -139,6 +139,11 @@ def _read_projection(projection: nn.Linear | None) -> list[Tensor | None]:
     if not isinstance(projection, nn.Linear):
         raise _core.ArgumentTypeError(
             f"projection is a {type(projection).__name__}; expected a torch.nn.Linear or None"
+        )
+    if type(projection).forward is not nn.Linear.forward:
+        raise _core.ArgumentTypeError(
+            f"projection is a {type(projection).__name__}, whose own forward cannot be run here; "
+            "give a plain torch.nn.Linear with the weights that it computes"
         )
     return _read_weights(projection, ["weight", "bias"])
 
