@@ -1,6 +1,6 @@
 """Finds the speech in a WAV file, one 32 ms frame at a time, with Silero's pretrained detector.
 
-    pip install onnx scipy && pip install --no-deps silero-vad==6.3
+    pip install onnx scipy soundfile && pip install --no-deps silero-vad==6.3
     python -m examples.voice_activity recording.wav
 
 The LSTM is a Recurra stream. The small convolutions around it are NumPy's.
@@ -16,10 +16,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 import recurra.onnx
+import soundfile
 from numpy.lib.stride_tricks import sliding_window_view
 from recurra.frozen import Array
 from scipy import signal, special
-from scipy.io import wavfile
 
 RATE, FRAME, CONTEXT = 16_000, 512, 64
 STARTS_ABOVE, ENDS_BELOW = 0.5, 0.35
@@ -58,11 +58,9 @@ class Detector:
 
 def read_frames(path: Path) -> Array:
     """Mono, at 16 kHz, with silence to fill the last frame."""
-    rate, samples = wavfile.read(path)
-    if samples.dtype.kind != "f":
-        limits = np.iinfo(samples.dtype)
-        samples = (samples - float(limits.min)) / 2 ** (limits.bits - 1) - 1
-    mono = signal.resample_poly(samples.mean(1) if samples.ndim == 2 else samples, RATE, rate)
+    with path.open("rb") as file:  # libsndfile would not say why a file cannot be opened.
+        samples, rate = soundfile.read(file, dtype="float32", always_2d=True)
+    mono = signal.resample_poly(samples.mean(1), RATE, rate)
     frames: Array = np.pad(mono, (0, -len(mono) % FRAME)).astype(np.float32).reshape(-1, FRAME)
     return frames
 
@@ -87,7 +85,7 @@ def main() -> None:
     path = parser.parse_args().wav
     try:
         frames, detector = read_frames(path), Detector()
-    except (OSError, ValueError, EOFError) as error:
+    except (OSError, soundfile.SoundFileError) as error:
         sys.exit(f"cannot run on {path}: {error}")
     begin = time.perf_counter()
     for start, end in speech_spans(map(detector, frames)):

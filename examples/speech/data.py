@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,7 +35,9 @@ def load(folder: Path, listing: Path | None, longest: float) -> tuple[list[Utter
         name = path.relative_to(folder).with_suffix("").as_posix()
         beside = path.with_suffix(".txt")
         text = _spoken(listed.get(name) or (_read_text(beside) if beside.exists() else ""))
-        if not text:
+        if name not in listed and not beside.exists():
+            left_out.append(f"{name}: no {beside.name}, and no line '{name}: ...' in --transcripts")
+        elif not text:
             left_out.append(f"{name}: no words in its transcript")
         elif not 0.1 <= (seconds := soundfile.info(path).duration) <= longest:
             left_out.append(f"{name}: {seconds:.1f} s long")
@@ -61,8 +64,10 @@ def _read_listing(path: Path) -> dict[str, str]:
 
 def _spoken(text: str) -> str:
     """In lower case, without punctuation or the remarks that transcripts put in brackets."""
-    text = re.sub(r"\[.*?\]|\(.*?\)|<.*?>", " ", text.lower())
-    return " ".join(re.findall(r"[\w']+", text))
+    text = re.sub(r"\[.*?\]|\(.*?\)|<.*?>", " ", text.lower().replace("\u2019", "'"))
+    # `\w` would lose the marks, which are the vowels of Hindi and Thai.
+    kept = (c if c == "'" or unicodedata.category(c)[0] in "LMN" else " " for c in text)
+    return unicodedata.normalize("NFC", " ".join("".join(kept).split()))
 
 
 def _frames(path: Path, spectra: torch.nn.Module) -> Tensor:

@@ -43,6 +43,19 @@ def test_reads_any_rate_and_both_kinds_of_transcript(tmp_path):
     assert left_out == ["beep: no words in its transcript", "long: 1.2 s long"]
 
 
+@pytest.mark.parametrize(
+    ("written", "spoken"),
+    [("नमस्ते, दुनिया!", "नमस्ते दुनिया"), ("Don\u2019t", "don't"), ("Cafe\u0301", "café")],
+)
+def test_marks_and_apostrophes_stay_in_their_words(tmp_path, written, spoken):
+    record(tmp_path / "one.wav", "a")
+    record(tmp_path / "two.wav", "a")
+    (tmp_path / "one.txt").write_text(written, encoding="utf-8")
+    (utterance,), left_out = load(tmp_path, None, longest=1)
+    assert utterance.text == spoken
+    assert left_out == ["two: no two.txt, and no line 'two: ...' in --transcripts"]
+
+
 def test_learns_the_tones(tmp_path, monkeypatch, capsys):
     for index, text in enumerate(["ab", "ba", "aé", "éb"] * 2):
         record(tmp_path / f"{index}.wav", text)

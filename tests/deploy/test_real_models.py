@@ -24,6 +24,7 @@ def packaged(package, name):
 def example():
     packaged("silero_vad", "data")
     pytest.importorskip("onnx")
+    pytest.importorskip("soundfile")
     return importlib.import_module("examples.voice_activity")
 
 
@@ -50,15 +51,20 @@ def test_the_example_reads_any_wav(example, frames, tmp_path, monkeypatch, capsy
     silence, path = np.zeros(32_000), tmp_path / "padded.wav"
     mono = example.signal.resample_poly(np.concatenate([silence, *frames, silence]), 3, 1)
     monkeypatch.setattr(sys, "argv", ["voice_activity", str(path)])
-    for samples in (np.stack([mono, mono], 1), (mono * 127 + 128).astype(np.uint8)):
-        example.wavfile.write(path, 48_000, samples)
+    for samples, subtype in [
+        (np.stack([mono, mono], 1), "FLOAT"),
+        (mono, "PCM_U8"),
+        (mono, "ULAW"),
+    ]:
+        example.soundfile.write(path, samples, 48_000, subtype)
         example.main()
         spans = [line.split() for line in capsys.readouterr().out.splitlines()[:-1]]
         assert 2 <= float(spans[0][2]) < 2.5
         assert float(spans[-1][5]) == pytest.approx(2 + frames.size / 16_000, abs=0.5)
-    path.write_text("not audio")
-    with pytest.raises(SystemExit, match="cannot run on"):
-        example.main()
+    for content in (path.read_bytes()[:30], b"not audio"):
+        path.write_bytes(content)
+        with pytest.raises(SystemExit, match="cannot run on"):
+            example.main()
 
 
 def test_resemblyzer(draw, close):
