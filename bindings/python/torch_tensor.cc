@@ -39,10 +39,10 @@ struct ExchangeTable {
 // These references last as long as the process.
 struct {
   const ExchangeTable* exchange = nullptr;
-  nb::handle tensor_type, parameter_type, is_neg;
+  nb::handle tensor_type, parameter_type, is_neg, empty_on_gpu;
 } torch;
 
-void use_torch(nb::handle tensor_type, nb::handle parameter_type) {
+void use_torch(nb::handle tensor_type, nb::handle parameter_type, nb::handle empty_on_gpu) {
   const nb::object capsule = tensor_type.attr("__dlpack_c_exchange_api__");
   const auto* table =
       static_cast<const ExchangeTable*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
@@ -50,7 +50,7 @@ void use_torch(nb::handle tensor_type, nb::handle parameter_type) {
   while (table != nullptr && table->version.major != 1) table = table->previous;
   if (table == nullptr) throw Refusal(RECURRA_UNSUPPORTED, "this PyTorch does not offer DLPack 1");
   torch = {table, tensor_type.inc_ref(), parameter_type.inc_ref(),
-           nb::getattr(tensor_type, "is_neg").release()};
+           nb::getattr(tensor_type, "is_neg").release(), empty_on_gpu.inc_ref()};
 }
 
 [[noreturn]] void refuse_to_read(const char* name, std::string_view reason) {
@@ -89,18 +89,14 @@ ManagedTensor* allocate_on_host(const recurra_tensor& descriptor, size_t bytes,
   return &host->managed;
 }
 
-// PyTorch's own allocator knows the device's streams and caches its memory.
-ManagedTensor* allocate_on_device(recurra_tensor& descriptor) {
-  nb::dlpack::dltensor prototype = to_dlpack(descriptor);
-  ManagedTensor* managed = nullptr;
-  std::string error;
-  const auto set_error = [](void* text, const char* /*kind*/, const char* message) {
-    *static_cast<std::string*>(text) = message;
-  };
-  if (torch.exchange->allocate(&prototype, &managed, &error, set_error) != 0) {
-    throw OutOfMemory(error);
-  }
-  return managed;
+// Not through DLPack: `record_stream` and CUDA graphs need a tensor that PyTorch's allocator owns.
+nb::object allocate_on_device(recurra_tensor& descriptor) {
+  nb::list shape;
+  for (const int64_t size : std::span(descriptor.shape, descriptor.rank)) shape.append(size);
+  nb::object tensor =
+      torch.empty_on_gpu(shape, static_cast<int>(descriptor.dtype), descriptor.device.index);
+  descriptor.data = describe(tensor, "a result").data;
+  return tensor;
 }
 
 }  // namespace
@@ -120,10 +116,9 @@ recurra_tensor describe(nb::handle tensor, const char* name) {
 
 nb::object allocate(recurra_tensor& descriptor, HostMemory::Use use) {
   const size_t bytes = lay_out_densely(descriptor);
-  ManagedTensor* managed = descriptor.device.type == RECURRA_CPU
-                               ? allocate_on_host(descriptor, bytes, use)
-                               : allocate_on_device(descriptor);
-  descriptor.data = static_cast<char*>(managed->tensor.data) + managed->tensor.byte_offset;
+  if (descriptor.device.type != RECURRA_CPU) return allocate_on_device(descriptor);
+  ManagedTensor* managed = allocate_on_host(descriptor, bytes, use);
+  descriptor.data = managed->tensor.data;
   void* object = nullptr;
   if (torch.exchange->adopt(managed, &object) != 0) throw nb::python_error();
   return nb::steal(static_cast<PyObject*>(object));
@@ -150,7 +145,7 @@ recurra_precision precision_of(recurra_device device, Tf32Switch which) {
 
 void bind_torch_tensor(nb::module_& module) {
   module.def("use_torch", use_torch, nb::arg("tensor_type"), nb::arg("parameter_type"),
-             "Introduces torch.Tensor and torch.nn.Parameter, before any call that takes tensors.");
+             nb::arg("empty_on_gpu"), "Introduces PyTorch, before any call that takes tensors.");
 }
 
 }  // namespace recurra::python

@@ -73,7 +73,7 @@ struct Operation {
 
   // Problem's constructor checks shapes and types.
   template <class Problem>
-  static constexpr Operation of() {
+  static constexpr Operation of() noexcept {
     return {[](const Attributes& attributes, const Slots& slots) -> int64_t {
               return Problem(attributes, slots).reserve_width();
             },

@@ -128,6 +128,8 @@ class Claim {
 // alone for a while.
 class Crowding {
  public:
+  constexpr Crowding() noexcept = default;
+
   static bool concerns(TeamSize size) { return size.cycles_alone < kTimeSliceCycles; }
 
   bool persists(Clock::time_point now) const {
@@ -150,7 +152,8 @@ class Crowding {
 
   std::atomic<bool> stalled_{false};
   std::atomic<Clock::time_point> until_{};
-} crowding;
+};
+constinit Crowding crowding;
 
 struct Job {
   void (*body)(const void*, Worker&);

@@ -44,9 +44,10 @@ def test_a_side_stream_gives_the_same_bits(step):
     torch.testing.assert_close(queued, [expected] * 200, rtol=0, atol=0)
 
 
-def test_compiled_matches_eager(step):
+@pytest.mark.parametrize("backend", ["aot_eager", "cudagraphs"])
+def test_compiled_matches_eager(step, backend):
     run, _, layer = step
-    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    compiled = torch.compile(layer, fullgraph=True, backend=backend)
     torch.testing.assert_close(run(compiled), run())
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 from ctypes import POINTER, PYFUNCTYPE, c_int, c_int32, c_uint64, c_void_p, py_object
+from unittest import mock
 
 import pytest
 import recurra.torch as rt
@@ -9,6 +10,7 @@ import torch
 from recurra import _core
 from recurra.check.backends import GPU_VARIANTS, PRECISIONS, Backend, allowing_tf32, worst_error
 from recurra.check.operations import OPERATIONS
+from recurra.torch._dispatch import empty_on_gpu
 from torch.nn.utils import rnn
 
 CPU, CUDA = 1, 2
@@ -19,7 +21,6 @@ class TensorHead(ctypes.Structure):
     _fields_ = (("data", c_void_p), ("device_type", c_int32), ("device_index", c_int32))
 
 
-Allocate = PYFUNCTYPE(c_int, POINTER(TensorHead), c_void_p, c_void_p, c_void_p)
 View = PYFUNCTYPE(c_int, py_object, POINTER(TensorHead))
 CurrentStream = PYFUNCTYPE(c_int, c_int32, c_int32, POINTER(c_void_p))
 
@@ -28,7 +29,7 @@ class Table(ctypes.Structure):
     _fields_ = (
         ("version", c_uint64),
         ("previous", c_void_p),
-        ("allocate", Allocate),
+        ("allocate", c_void_p),
         ("share", c_void_p),
         ("adopt", c_void_p),
         ("view", View),
@@ -48,9 +49,13 @@ def stream(emulator, monkeypatch):
     real = Table.from_address(pointer_of(torch.Tensor.__dlpack_c_exchange_api__, CAPSULE_NAME))
     current = c_void_p()
 
-    def allocate(prototype, *rest):
-        prototype[0].device_type = CPU
-        return real.allocate(prototype, *rest)
+    def empty_on_host(shape, dtype, device, empty=torch.empty):
+        assert device == torch.device("cuda", 0)
+        return empty(shape, dtype=dtype)
+
+    def empty_on_emulator(*arguments):
+        with mock.patch.object(torch, "empty", empty_on_host):
+            return empty_on_gpu(*arguments)
 
     def view(tensor, head):
         status = real.view(tensor, head)
@@ -67,15 +72,15 @@ def stream(emulator, monkeypatch):
         return fields
 
     table = Table.from_buffer_copy(real)
-    table.allocate, table.view = Allocate(allocate), View(view)
+    table.view = View(view)
     table.current_stream = CurrentStream(current_stream)
     with monkeypatch.context() as patch:
         capsule = capsule_of(ctypes.addressof(table), CAPSULE_NAME, None)
         patch.setattr(torch.Tensor, "__dlpack_c_exchange_api__", capsule)
         patch.setattr(rnn, "_packed_sequence_init_args", mark_batch_sizes)
-        _core.use_torch(torch.Tensor, torch.nn.Parameter)
+        _core.use_torch(torch.Tensor, torch.nn.Parameter, empty_on_emulator)
         yield current
-    _core.use_torch(torch.Tensor, torch.nn.Parameter)
+    _core.use_torch(torch.Tensor, torch.nn.Parameter, empty_on_gpu)
 
 
 @pytest.mark.parametrize("name", OPERATIONS)
@@ -142,3 +147,9 @@ def test_decoding_matches_the_cpu(request, kind):
     torch.testing.assert_close(decode(kind, [5, 0, 3]), expected)
     with pytest.raises(ValueError, match="utterance 2 has a frame length outside 0 to 5"):
         decode(kind, [5, 0, 6])
+
+
+def test_results_belong_to_torchs_allocator(stream):
+    """Memory from elsewhere is not resizable, and `record_stream` would ignore it."""
+    output, state = rt.GRU(4, 4)(torch.randn(3, 2, 4))
+    assert output.untyped_storage().resizable() and state.untyped_storage().resizable()

@@ -12,7 +12,28 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from recurra import _core
 
-_core.use_torch(Tensor, torch.nn.Parameter)
+# By their values of `recurra_dtype`.
+_DTYPES = dict(
+    enumerate(
+        (
+            torch.float32,
+            torch.float64,
+            torch.float16,
+            torch.bfloat16,
+            torch.int32,
+            torch.int64,
+            torch.bool,
+        ),
+        start=1,
+    )
+)
+
+
+def empty_on_gpu(shape: list[int], dtype: int, index: int) -> Tensor:
+    return torch.empty(shape, dtype=_DTYPES[dtype], device=torch.device("cuda", index))
+
+
+_core.use_torch(Tensor, torch.nn.Parameter, empty_on_gpu)
 
 LIBRARY = torch.library.Library("recurra", "FRAGMENT")
 
