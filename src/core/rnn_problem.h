@@ -43,7 +43,7 @@ struct BatchShape {
   SequenceView dense_view(void* data, Dtype dtype, int64_t width) const {
     const int64_t row_bytes = width * element_bytes(dtype);
     return {{static_cast<std::byte*>(data), dtype, element_bytes(dtype)},
-            packed ? row_bytes : batch_size * row_bytes,
+            packed ? row_bytes : checked_product(batch_size, row_bytes),
             row_bytes};
   }
 };

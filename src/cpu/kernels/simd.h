@@ -193,16 +193,21 @@ struct Line {
     Line result;
     result.part[0] = reinterpret_cast<Vector<T>>(_mm512_maskz_loadu_ps(words_of(count), source));
     return result;
-#elif defined(__AVX2__)
-    Line result;
-    RECURRA_UNROLL
-    for (int index = 0; index < kVectorsPerLine; ++index) {
-      const auto mask = reinterpret_cast<__m256i>(lanes_below<T>(count - index * kLanes<T>));
-      const auto* words = reinterpret_cast<const float*>(source + index * kLanes<T>);
-      result.part[index] = reinterpret_cast<Vector<T>>(_mm256_maskload_ps(words, mask));
-    }
-    return result;
 #else
+#ifdef __AVX2__
+    // Lanes that are masked off may still fault in the next page: they do under qemu.
+    constexpr uintptr_t kPageBytes = 4096;
+    if (reinterpret_cast<uintptr_t>(source) % kPageBytes <= kPageBytes - kLineBytes && count > 0) {
+      Line result;
+      RECURRA_UNROLL
+      for (int index = 0; index < kVectorsPerLine; ++index) {
+        const auto mask = reinterpret_cast<__m256i>(lanes_below<T>(count - index * kLanes<T>));
+        const auto* words = reinterpret_cast<const float*>(source + index * kLanes<T>);
+        result.part[index] = reinterpret_cast<Vector<T>>(_mm256_maskload_ps(words, mask));
+      }
+      return result;
+    }
+#endif
     T padded[kLine<T>] = {};
     copy_few(source, count, padded);
     return at(padded);
