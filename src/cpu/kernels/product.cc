@@ -21,6 +21,9 @@ constexpr int tile_panels(int rows) { return std::min(kSumLines / rows, 8 / kVec
 constexpr int64_t kDepthBytes = 4096;
 constexpr int64_t kTransposedDepth = 192;
 
+// Larger panels are likely to come from memory.
+constexpr int64_t kMostCachedBytes = 2 << 20;
+
 // The panels that all tiles of rows pass over before any moves on. A transposed `left` is slow to
 // fetch, so it gets more panels to work on.
 template <class T>
@@ -45,6 +48,9 @@ struct Strip {
   Panels<T> right;
   int64_t depth;
   PrefetchList* upcoming;
+  // This strip's share of the next block, in bytes: its start, from `right`, and its step a term.
+  int64_t ahead;
+  int64_t pace;
 };
 
 template <class T, int Height, int Width>
@@ -97,6 +103,18 @@ RECURRA_INLINE void multiply_tile(const Strip<T>& strip, int64_t panel) {
       __builtin_prefetch(line, 0, 2);
       RECURRA_UNROLL
       for (int term = 0; term < kTermsPerPrefetch; ++term) add_term();
+    }
+  }
+  if (2 * Height > kMostRows && strip.pace != 0) {
+    const auto* ahead =
+        reinterpret_cast<const std::byte*>(strip.right.from(panel).data) + strip.ahead;
+    for (; remaining > 1; remaining -= 2, ahead += 2 * strip.pace) {
+      RECURRA_UNROLL
+      for (int line = 0; line < Width; ++line) {
+        __builtin_prefetch(reinterpret_cast<const T*>(ahead) + line * panel_stride, 0, 2);
+      }
+      add_term();
+      add_term();
     }
   }
 #pragma GCC unroll 2
@@ -158,7 +176,8 @@ template <class T>
 }
 
 template <class T>
-RECURRA_INLINE void multiply_block(const Product<T>& product, Range panels, Range depth) {
+RECURRA_INLINE void multiply_block(const Product<T>& product, Range panels, Range depth,
+                                   int64_t next_block = 0) {
   const int64_t whole_panels = product.columns / kLine<T>;
   const bool continues = product.accumulate || depth.begin > 0;
   Strip<T> strip;
@@ -168,6 +187,8 @@ RECURRA_INLINE void multiply_block(const Product<T>& product, Range panels, Rang
   strip.right.data += depth.begin * product.right.depth_stride;
   strip.depth = depth.size();
   strip.upcoming = product.upcoming;
+  strip.ahead = next_block * int64_t{sizeof(T)};
+  strip.pace = next_block == 0 ? 0 : ceil_div(kLineBytes, ceil_div(product.rows, kMostRows));
   for (int64_t first = 0; first < product.rows;) {
     // The last two tiles share their rows evenly, as short tiles are slower: 8 is 4 + 4.
     const int64_t left_over = product.rows - first;
@@ -183,6 +204,7 @@ RECURRA_INLINE void multiply_block(const Product<T>& product, Range panels, Rang
       multiply_tail(strip, height, whole_panels, product.columns % kLine<T>);
     }
     first += height;
+    strip.ahead += strip.pace * strip.depth;
   }
 }
 
@@ -205,11 +227,22 @@ void multiply(const Product<T>& product) {
   const int64_t block =
       width * std::max<int64_t>(block_bytes(product) / (width * depth * kLineBytes), 1);
   const int64_t blocks = ceil_div(panels, block);
+  // Where panels come from memory, the first tile of rows would wait while the others left the
+  // memory idle. So each tile fetches a share of the next block.
+  const bool fetches_ahead = product.rows > kMostRows && product.left_stride == 1 &&
+                             product.right.depth_stride == kLine<T> &&
+                             panels * product.depth * kLineBytes > kMostCachedBytes;
   for (int64_t turn = 0; turn < blocks; ++turn) {
     const int64_t first = (product.backwards ? blocks - 1 - turn : turn) * block;
     for (int64_t k = 0; k < product.depth; k += depth) {
+      const bool is_last_cut = k + depth >= product.depth;
+      const int64_t next_block =
+          is_last_cut
+              ? (product.backwards ? -block : block) * product.right.panel_stride - k * kLine<T>
+              : depth * kLine<T>;
       multiply_block(product, {first, std::min(first + block, panels)},
-                     {k, std::min(k + depth, product.depth)});
+                     {k, std::min(k + depth, product.depth)},
+                     fetches_ahead && !(is_last_cut && turn + 1 == blocks) ? next_block : 0);
     }
   }
 }

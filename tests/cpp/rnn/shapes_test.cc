@@ -58,6 +58,11 @@ TEST(RnnLarge, ProductsCutAlongTheirDepth) {
   }
 }
 
+TEST(RnnLarge, WeightsThatArePrefetchedByBlocks) {
+  ASSERT_TRUE(matches_reference({.input_size = 3, .hidden_size = 531, .steps = 2, .batch = 11},
+                                packed_and_in_place()));
+}
+
 TEST(RnnPlans, EveryCell) {
   for (const recurra_cell cell : kEveryCell) {
     ASSERT_TRUE(matches_reference({.cell = cell,
