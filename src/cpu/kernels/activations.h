@@ -10,23 +10,7 @@
 
 namespace recurra::cpu::RECURRA_ISA {
 
-// The coefficients of (2^f - 1) / f for |f| <= 1/2, lowest first; an even number of them.
-template <class T>
-constexpr auto exp2_coefficients() {
-  if constexpr (std::is_same_v<T, float>) {
-    // Interpolated at Chebyshev points; the relative error is 1.3e-8.
-    return std::array{0.693147188F,   0.240226508F,   0.0555035711F,
-                      0.00961808256F, 0.00133908634F, 0.000154531629F};
-  } else {
-    std::array<double, 14> taylor{std::numbers::ln2};
-    for (size_t k = 1; k < taylor.size(); ++k) {
-      taylor[k] = taylor[k - 1] * std::numbers::ln2 / static_cast<double>(k + 1);
-    }
-    return taylor;
-  }
-}
-
-// exp(Scale * x) as power * 2^fraction, with |fraction| <= 1/2. x is first clamped to [-bound,
+// exp(scale * x) as power * 2^fraction, with |fraction| <= 1/2. x is first clamped to [-bound,
 // bound], within which the power must be a normal number.
 template <class T>
 struct ReducedExp {
@@ -52,24 +36,6 @@ struct ReducedExp {
         rounded);
   }
 };
-
-// exp(Scale * x) + offset. With 2^n (1 + f q(f)) for the exponential, the offset joins 2^n first,
-// so an offset of -1 gives expm1 at full relative accuracy.
-template <int Scale, class T>
-RECURRA_INLINE Line<T> exp_plus(const Line<T>& x, T offset) {
-  using V = Line<T>;
-  constexpr auto kCoefficients = exp2_coefficients<T>();
-  const auto [power, f] =
-      ReducedExp<T>(x, Scale, ReducedExp<T>::kWidestBound / (Scale < 0 ? -Scale : Scale));
-  // In pairs, which halves the chain of dependent instructions.
-  const V f2 = f * f;
-  V q = V(kCoefficients.back()) * f + V(kCoefficients[kCoefficients.size() - 2]);
-  RECURRA_UNROLL
-  for (size_t k = kCoefficients.size() - 2; k > 0; k -= 2) {
-    q = q * f2 + (V(kCoefficients[k - 1]) * f + V(kCoefficients[k - 2]));
-  }
-  return q * (f * power) + (power + V(offset));
-}
 
 // Pade's 2^f = (even + f odd) / (even - f odd), for |f| <= 1/2. Degree 3 errs by 6e-9, and degree 7
 // by less than a double can show. sigmoid and tanh divide anyway, so this ratio costs them half the
